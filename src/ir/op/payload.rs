@@ -1,0 +1,187 @@
+//! The attributes of ops that have more than a field or two.
+
+use std::sync::Arc;
+
+use crate::ir::{Elements, Expr, Type};
+
+/// The value of `arith.constant`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Constant {
+    /// The bits of a scalar.
+    Scalar(u64),
+    /// The elements of a vector or a tensor.
+    Elements(Elements),
+}
+
+impl Constant {
+    /// The bits of a scalar, or of every element of a splat.
+    pub fn as_splat(&self) -> Option<u64> {
+        match self {
+            Self::Scalar(bits) => Some(*bits),
+            Self::Elements(elements) => elements.as_splat(),
+        }
+    }
+}
+
+/// A function's name and signature.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Function {
+    /// Its symbol. A program starts at `main`.
+    pub name: Arc<str>,
+    /// What it takes.
+    pub arguments: Vec<Port>,
+    /// What it returns.
+    pub results: Vec<Port>,
+}
+
+/// An argument or a result of a function.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Port {
+    /// Its type.
+    pub ty: Type,
+    /// The name that a user sees.
+    pub name: Option<Arc<str>>,
+    /// Whether a user sees its integers as unsigned.
+    pub unsigned: bool,
+}
+
+impl From<Type> for Port {
+    fn from(ty: Type) -> Self {
+        Self { ty, name: None, unsigned: false }
+    }
+}
+
+/// A fact about sizes that the compiler could not prove, and relies on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Requirement {
+    /// One size.
+    pub lhs: Expr,
+    /// How it compares to the other.
+    pub relation: Relation,
+    /// The other size.
+    pub rhs: Expr,
+    /// What is wrong if it does not hold.
+    pub message: Arc<str>,
+}
+
+/// How two sizes compare.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Relation {
+    /// `==`
+    Equal,
+    /// `<=`
+    AtMost,
+}
+
+impl Requirement {
+    /// Whether it holds always or never, if either can be proved.
+    pub fn decide(&self) -> Option<bool> {
+        let exceeds = |a: &Expr, b: &Expr| a != b && (b + 1).is_at_most(a);
+        match self.relation {
+            Relation::Equal if self.lhs == self.rhs => Some(true),
+            Relation::Equal => (exceeds(&self.lhs, &self.rhs) || exceeds(&self.rhs, &self.lhs)).then_some(false),
+            Relation::AtMost if self.lhs.is_at_most(&self.rhs) => Some(true),
+            Relation::AtMost => exceeds(&self.lhs, &self.rhs).then_some(false),
+        }
+    }
+}
+
+/// Which elements `gl.reduce` combines.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reduction {
+    /// The axes to combine along, in rising order. The results keep them, with size 1.
+    pub axes: Vec<usize>,
+    /// For each operand, the bits of the value that changes nothing when combined.
+    pub identities: Vec<u64>,
+}
+
+/// A sum of products, as in Einstein's notation.
+///
+/// Loops `0..result_rank` are the result's axes, and the others are summed. Each indexes one operand or both, once.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Contraction {
+    /// The loop that indexes each axis of the first operand.
+    pub lhs: Vec<usize>,
+    /// The loop that indexes each axis of the second operand.
+    pub rhs: Vec<usize>,
+    /// The number of loops that are not summed.
+    pub result_rank: usize,
+}
+
+impl Contraction {
+    /// The size of each loop, given the operands' shapes. `None` if a loop has none, or two.
+    pub fn extents(&self, lhs: &[Expr], rhs: &[Expr]) -> Option<Vec<Expr>> {
+        let axes: Vec<_> = self.lhs.iter().zip(lhs).chain(self.rhs.iter().zip(rhs)).collect();
+        let loops = axes.iter().map(|&(&index, _)| index.saturating_add(1)).fold(self.result_rank, usize::max);
+        let extent = |index: usize| {
+            let mut sizes = axes.iter().filter(|&&(&other, _)| other == index).map(|&(_, size)| size);
+            let first = sizes.next()?;
+            sizes.all(|size| size == first).then(|| first.clone())
+        };
+        (0..loops).map(extent).collect()
+    }
+}
+
+/// A convolution without padding, of `[batch, channels, spatial..]` by `[filters, channels / groups, window..]`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Convolution {
+    /// The step between windows, for each spatial axis.
+    pub strides: Vec<i64>,
+    /// The step between a window's elements, for each spatial axis.
+    pub dilations: Vec<i64>,
+    /// Into how many independent parts the channels and the filters are cut.
+    pub groups: i64,
+}
+
+/// A kernel's interface. The arguments of its body are its bindings, and then its scalar parameters.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct EntryPoint {
+    /// Its symbol within the executable.
+    pub name: Arc<str>,
+    /// How much of the workload one workgroup does, along x, y and z.
+    pub tile: [u32; 3],
+    /// The invocations in a workgroup, along x, y and z.
+    pub workgroup_size: [u32; 3],
+    /// How it uses each binding.
+    pub access: Vec<Access>,
+    /// Whether a schedule built it in this process. Text cannot say so, and kernels from text keep all shader checks.
+    pub trusted: bool,
+}
+
+/// How a kernel uses a binding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    /// It only reads.
+    Read,
+    /// It writes, and may read.
+    Write,
+}
+
+/// `@executable::@entry`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct EntryRef {
+    /// The executable's symbol.
+    pub executable: Arc<str>,
+    /// The entry point's symbol.
+    pub entry: Arc<str>,
+}
+
+/// An axis of the grid or of a workgroup.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum Axis {
+    X,
+    Y,
+    Z,
+}
+
+/// How `gl.subgroup_reduce` combines lanes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum LaneCombiner {
+    /// The sum.
+    Add,
+    /// The minimum. Integers are signed, and a NaN is ignored.
+    Min,
+    /// The maximum. Integers are signed, and a NaN is ignored.
+    Max,
+}

@@ -1,0 +1,168 @@
+//! The result types of the scalar and tensor ops. The builder and the verifier share these rules.
+
+use super::{Contraction, Convolution, OpKind, Reduction, ScalarClass, ScalarOp, View};
+use crate::ir::{Expr, ScalarType, Type};
+
+/// The result types, or the rule that is broken.
+type Ruling<T> = Result<T, String>;
+
+fn ensure(holds: bool, reason: impl FnOnce() -> String) -> Ruling<()> {
+    if holds { Ok(()) } else { Err(reason()) }
+}
+
+impl OpKind {
+    /// The types of this op's results for operands of the given types, or what is wrong with those.
+    ///
+    /// `element` is the result's element type, which only a cast and `gl.generate` need.
+    pub fn result_types(&self, operands: &[Type], element: Option<ScalarType>) -> Ruling<Vec<Type>> {
+        let stated = || element.ok_or_else(|| "its result type must be stated".to_owned());
+        let all_tensors =
+            || ensure(operands.iter().all(Type::is_tensor), || format!("it takes tensors, not {operands:?}"));
+        let result = match (self, operands) {
+            (Self::Scalar(op), _) => scalar(*op, operands, stated)?,
+            (Self::Size(size), []) if !size.has_vars() => Type::INDEX,
+            (Self::TensorDim, [tensor, Type::Scalar(ScalarType::Index)]) if tensor.is_tensor() => Type::INDEX,
+            (Self::Extract, [tensor, index @ ..]) if tensor.is_tensor() => {
+                ensure(index.len() == tensor.rank() && index.iter().all(|ty| *ty == Type::INDEX), || {
+                    format!("it takes one index for each axis of {tensor}")
+                })?;
+                tensor.element().into()
+            }
+            (Self::View(view), [source, fill @ ..]) => all_tensors().and_then(|()| viewed(view, source, fill))?,
+            (Self::Generate(shape), _) => all_tensors().and_then(|()| Ok(Type::tensor(shape.clone(), stated()?)))?,
+            (Self::Concat(axis), [first, ..]) => all_tensors().and_then(|()| concatenated(*axis, first, operands))?,
+            (Self::Reduce(reduction), [first, ..]) => {
+                return all_tensors().and_then(|()| reduced(reduction, first, operands));
+            }
+            (Self::Contract(loops), [lhs, rhs]) => all_tensors().and_then(|()| contracted(loops, lhs, rhs))?,
+            (Self::Convolve(window), [input, filter]) => {
+                all_tensors().and_then(|()| convolved(window, input, filter))?
+            }
+            (Self::Precompute, [tensor]) if tensor.is_tensor() => tensor.clone(),
+            _ => return Err(format!("it cannot take operands of types {operands:?}")),
+        };
+        Ok(vec![result])
+    }
+}
+
+fn scalar(op: ScalarOp, operands: &[Type], stated: impl FnOnce() -> Ruling<ScalarType>) -> Ruling<Type> {
+    ensure(operands.len() == op.arity(), || format!("it takes {} operands, not {}", op.arity(), operands.len()))?;
+    let values = if op == ScalarOp::Select { &operands[1..] } else { operands };
+    let ty = &values[0];
+    ensure(values.iter().all(|other| other == ty), || format!("its operands must have the same type, not {values:?}"))?;
+    ensure(op == ScalarOp::Select || ty.memory_space().is_none(), || format!("it cannot work on {ty}"))?;
+    let expect = |float: bool| {
+        ensure(ty.element().is_float() == float, || {
+            format!("it takes {}, not {ty}", if float { "floats" } else { "integers" })
+        })
+    };
+    let booleans = || ty.with_element(ScalarType::I1);
+    match op.class() {
+        ScalarClass::Integer(_) => expect(false).map(|()| ty.clone()),
+        ScalarClass::Float(_) => expect(true).map(|()| ty.clone()),
+        ScalarClass::CompareIntegers => expect(false).map(|()| booleans()),
+        ScalarClass::CompareFloats | ScalarClass::ClassifyFloat => expect(true).map(|()| booleans()),
+        ScalarClass::Select => {
+            let condition = &operands[0];
+            ensure(*condition == ScalarType::I1.into() || *condition == booleans(), || {
+                format!("its condition must be i1 or {}, not {condition}", booleans())
+            })?;
+            Ok(ty.clone())
+        }
+        ScalarClass::Cast => {
+            let (from, to) = (ty.element(), stated()?);
+            ensure(can_cast(op, from, to), || format!("it cannot turn {from} into {to}"))?;
+            Ok(ty.with_element(to))
+        }
+    }
+}
+
+fn can_cast(op: ScalarOp, from: ScalarType, to: ScalarType) -> bool {
+    let is_index = |ty| ty == ScalarType::Index;
+    let is_integer = |ty: ScalarType| !ty.is_float() && !is_index(ty);
+    match op {
+        ScalarOp::ExtSI | ScalarOp::ExtUI => is_integer(from) && is_integer(to) && from.bits() < to.bits(),
+        ScalarOp::TruncI => is_integer(from) && is_integer(to) && from.bits() > to.bits(),
+        ScalarOp::ExtF => from.is_float() && to.is_float() && from.bits() < to.bits(),
+        ScalarOp::TruncF => from.is_float() && to.is_float() && from.bits() > to.bits(),
+        ScalarOp::SIToFP | ScalarOp::UIToFP => is_integer(from) && to.is_float(),
+        ScalarOp::FPToSI | ScalarOp::FPToUI => from.is_float() && is_integer(to),
+        ScalarOp::IndexCast | ScalarOp::IndexCastUI => {
+            (is_index(from) && is_integer(to)) || (is_integer(from) && is_index(to))
+        }
+        _ => !is_index(from) && !is_index(to) && from.bits() == to.bits(),
+    }
+}
+
+fn viewed(view: &View, source: &Type, fill: &[Type]) -> Ruling<Type> {
+    ensure(view.map.len() == source.rank(), || format!("its map must have one result for each axis of {source}"))?;
+    ensure(!view.shape.iter().any(|size| size.is_at_most(-1)), || format!("{:?} has a negative size", view.shape))?;
+    let fill_type = Type::tensor([], source.element());
+    match (view.valid.is_empty(), fill) {
+        (true, []) => {}
+        (false, [fill]) if *fill == fill_type => {}
+        _ => return Err(format!("it takes a fill value of type {fill_type} if, and only if, it has conditions")),
+    }
+    Ok(Type::tensor(view.shape.clone(), source.element()))
+}
+
+fn concatenated(axis: usize, first: &Type, operands: &[Type]) -> Ruling<Type> {
+    ensure(axis < first.rank(), || format!("{first} has no axis {axis}"))?;
+    let fits = |other: &Type| {
+        let mut sizes = first.shape().iter().zip(other.shape()).enumerate();
+        (other.element(), other.rank()) == (first.element(), first.rank())
+            && sizes.all(|(at, (a, b))| at == axis || a == b)
+    };
+    ensure(operands.iter().all(fits), || format!("{operands:?} differ elsewhere than along axis {axis}"))?;
+    let mut shape = first.shape().to_vec();
+    shape[axis] = operands.iter().map(|operand| operand.shape()[axis].clone()).sum();
+    Ok(Type::tensor(shape, first.element()))
+}
+
+fn reduced(reduction: &Reduction, first: &Type, operands: &[Type]) -> Ruling<Vec<Type>> {
+    let Reduction { axes, identities } = reduction;
+    ensure(axes.is_sorted_by(|a, b| a < b) && axes.iter().all(|&axis| axis < first.rank()), || {
+        format!("{axes:?} are not axes of {first} in rising order")
+    })?;
+    ensure(operands.iter().all(|other| other.shape() == first.shape()), || format!("{operands:?} differ in shape"))?;
+    ensure(identities.len() == operands.len(), || "it takes one identity for each operand".to_owned())?;
+    let mut shape = first.shape().to_vec();
+    axes.iter().for_each(|&axis| shape[axis] = 1.into());
+    Ok(operands.iter().map(|operand| Type::tensor(shape.clone(), operand.element())).collect())
+}
+
+fn contracted(loops: &Contraction, lhs: &Type, rhs: &Type) -> Ruling<Type> {
+    ensure(lhs.element() == rhs.element(), || format!("{lhs} and {rhs} differ in element type"))?;
+    for (indices, operand) in [(&loops.lhs, lhs), (&loops.rhs, rhs)] {
+        let repeats = (0..indices.len()).any(|axis| indices[..axis].contains(&indices[axis]));
+        ensure(indices.len() == operand.rank() && !repeats, || {
+            format!("each axis of {operand} needs a loop of its own")
+        })?;
+    }
+    let extents = loops.extents(lhs.shape(), rhs.shape());
+    let extents = extents.ok_or_else(|| format!("{lhs} and {rhs} do not give each loop exactly one size"))?;
+    Ok(Type::tensor(&extents[..loops.result_rank], lhs.element()))
+}
+
+fn convolved(window: &Convolution, input: &Type, filter: &Type) -> Ruling<Type> {
+    let Convolution { strides, dilations, groups } = window;
+    let mismatch = || format!("{input} cannot be convolved with {filter} in {groups} groups");
+    let ([batch, channels, spatial @ ..], [filters, depth, taps @ ..]) = (input.shape(), filter.shape()) else {
+        return Err(mismatch());
+    };
+    ensure([taps.len(), strides.len(), dilations.len()] == [spatial.len(); 3], mismatch)?;
+    ensure(strides.iter().chain(dilations).chain([groups]).all(|&step| step > 0), || {
+        "its strides, dilations and groups must be positive".to_owned()
+    })?;
+    ensure(
+        input.element() == filter.element() && *channels == depth * *groups && filters.modulo(*groups) == 0,
+        mismatch,
+    )?;
+    let mut shape = vec![batch.clone(), filters.clone()];
+    for axis in 0..spatial.len() {
+        let reach: Expr = (&taps[axis] - 1) * dilations[axis] + 1;
+        ensure(!(&spatial[axis] + 1).is_at_most(&reach), || format!("the window of {filter} does not fit in {input}"))?;
+        shape.push((&spatial[axis] - reach).floor_div(strides[axis]) + 1);
+    }
+    Ok(Type::tensor(shape, input.element()))
+}
