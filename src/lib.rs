@@ -5,6 +5,7 @@ mod target;
 mod tensor;
 
 pub mod ir;
+pub mod lower_to_wgsl;
 
 pub use error::{Error, Result, UnsupportedNode};
 pub use target::{DeviceClass, Target};

@@ -1,0 +1,5 @@
+//! Turns a kernel's loop nest into a `naga::Module`.
+
+mod shader;
+
+pub use shader::{Shader, ShaderBinding};

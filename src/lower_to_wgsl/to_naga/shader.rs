@@ -1,0 +1,54 @@
+//! A translated kernel, and what the runtime must bind to run it.
+
+use naga::back::wgsl;
+use naga::valid::ModuleInfo;
+
+use crate::ir::Access;
+use crate::{Error, Result};
+
+/// A kernel as wgpu takes it.
+///
+/// Bind group 0 holds, in this order:
+/// 1. The storage buffers of each of [`bindings`](Self::bindings).
+/// 2. If there are [`assertions`](Self::assertions), a read-write status word. When assertion `i` fails, the word is
+///    raised to at least `code_base + i + 1`.
+/// 3. A uniform buffer of words, padded to 16 bytes: the first workgroup's x, y and z, `code_base`, each dynamic size of
+///    each binding, and then each scalar parameter. An `i64` or `f64` takes two words, the low one first.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Shader {
+    /// The kernel's name, cut down to ASCII letters, digits and underscores.
+    pub name: String,
+    /// The validated code. Its one entry point is [`ENTRY_POINT`](Self::ENTRY_POINT).
+    pub module: naga::Module,
+    /// What naga's validator found, which its back ends need.
+    pub info: ModuleInfo,
+    /// How it takes each of the kernel's memrefs.
+    pub bindings: Vec<ShaderBinding>,
+    /// The message of each assertion.
+    pub assertions: Vec<String>,
+    /// Whether a schedule built it, so that it is safe without wgpu's shader checks.
+    pub trusted: bool,
+}
+
+/// How a shader takes one memref.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ShaderBinding {
+    /// Whether it writes.
+    pub access: Access,
+    /// The number of storage buffers. All but the last hold exactly the target's `binding_bytes`.
+    pub pieces: u32,
+}
+
+impl Shader {
+    /// The name of the entry point.
+    pub const ENTRY_POINT: &str = "main";
+
+    /// The code as WGSL text.
+    pub fn wgsl(&self) -> Result<String> {
+        wgsl::write_string(&self.module, &self.info, wgsl::WriterFlags::empty()).map_err(|cause| Error::Invalid {
+            place: format!("kernel {}", self.name),
+            reason: format!("it cannot be written as WGSL: {cause}"),
+        })
+    }
+}
