@@ -6,6 +6,7 @@ mod tensor;
 
 pub mod ir;
 pub mod lower_to_wgsl;
+pub mod onnx;
 
 pub use error::{Error, Result, UnsupportedNode};
 pub use target::{DeviceClass, Target};

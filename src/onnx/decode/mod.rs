@@ -1,0 +1,66 @@
+//! From the bytes of a model to a [`Graph`].
+
+mod file;
+mod nodes;
+mod order;
+mod tensors;
+
+#[allow(dead_code, clippy::all, reason = "generated from onnx.proto")]
+mod proto {
+    include!(concat!(env!("OUT_DIR"), "/onnx.rs"));
+}
+
+use std::path::Path;
+
+use bytes::Bytes;
+
+pub(super) use file::map_file;
+pub(super) use tensors::dtype;
+pub use tensors::read_tensor;
+
+use super::Graph;
+use crate::ir::Location;
+use crate::{Dim, Error, Result, TensorInfo};
+use proto::tensor_shape_proto::dimension;
+use proto::{ModelProto, ValueInfoProto, type_proto};
+
+/// Names that exporters give to every axis whose size they do not know, equal or not.
+const PLACEHOLDERS: [&str; 5] = ["", "?", "*", "-1", "None"];
+
+/// Decodes a model. Its external data, if any, is beside `path`.
+pub(super) fn model(bytes: Bytes, path: Option<&Path>) -> Result<Graph> {
+    let is_complete = |model: &ModelProto| model.graph.is_some() && !model.opset_import.is_empty();
+    let mut model = file::parse(bytes, path, "an ONNX model", is_complete)?;
+    let graph = model.graph.take().unwrap_or_default();
+    let body = nodes::main_body(&model, &graph, file::ExternalData::beside(path))?;
+    if let Some(name) = body.captures.first() {
+        let reader = body.steps.iter().find(|step| order::reads(step).any(|read| read == name));
+        let place = reader.map_or(Location::Unknown, |step| Location::Node(step.name.clone()));
+        return Err(place.invalid(format!("{name:?} is not an input, an initializer or the output of a node")));
+    }
+    let inputs = graph.input.iter().filter(|input| body.inputs.iter().any(|name| name == input.name()));
+    Ok(Graph {
+        inputs: inputs.map(|input| describe("input", input)).collect::<Result<_>>()?,
+        outputs: graph.output.iter().map(|output| describe("output", output)).collect::<Result<_>>()?,
+        body,
+    })
+}
+
+fn describe(role: &str, value: &ValueInfoProto) -> Result<TensorInfo> {
+    let refuse = |reason: String| Error::Limit { place: format!("{role} {:?}", value.name()), reason };
+    let tensor = match value.r#type.as_ref().and_then(|ty| ty.value.as_ref()) {
+        Some(type_proto::Value::TensorType(tensor)) => tensor,
+        Some(_) => return Err(refuse(format!("only tensors are supported as {role}s"))),
+        None => return Err(refuse("it has no type; add one with ONNX's shape inference".into())),
+    };
+    let dim = |dim: &proto::tensor_shape_proto::Dimension| match &dim.value {
+        Some(dimension::Value::DimValue(size)) => usize::try_from(*size).map_or(Dim::Any, Dim::Fixed),
+        Some(dimension::Value::DimParam(name)) if !PLACEHOLDERS.contains(&name.as_str()) => Dim::Named(name.clone()),
+        _ => Dim::Any,
+    };
+    Ok(TensorInfo {
+        name: value.name().to_owned(),
+        dtype: dtype(tensor.elem_type().into()).map_err(refuse)?,
+        shape: tensor.shape.as_ref().map(|shape| shape.dim.iter().map(dim).collect()),
+    })
+}

@@ -1,0 +1,166 @@
+//! Moving elements without computing on them. All but `concat` and `take` are views, which cost no dispatch.
+
+use super::Array;
+use crate::ir::expr::element_count;
+use crate::ir::{Expr, Type, View};
+use crate::onnx::Result;
+
+impl<'e> Array<'e> {
+    /// Applies a view, which gives zero wherever it has no element.
+    pub fn view(self, view: View) -> Self {
+        self.filled_view(view, None)
+    }
+
+    /// Applies a view, which gives `fill`, a tensor of rank 0, wherever it has no element.
+    pub fn filled_view(self, view: View, fill: Option<Self>) -> Self {
+        self.emitter.check_shape(&view.shape);
+        let ty = Type::tensor(view.shape.clone(), self.element());
+        self.with_value(self.emitter.emit(
+            || ty,
+            |builder| match fill {
+                Some(fill) => builder.filled_view(self.value, view, fill.value),
+                None => builder.view(self.value, view),
+            },
+        ))
+    }
+
+    /// The tensor of `shape` whose element at an index is this one's at `map(index)`.
+    pub fn reindex(self, shape: impl Into<Vec<Expr>>, map: impl FnOnce(&[Expr]) -> Vec<Expr>) -> Self {
+        self.view(View::new(shape, map))
+    }
+
+    /// The same along one axis, which gets the size `length`.
+    pub fn reindex_axis(self, axis: usize, length: impl Into<Expr>, map: impl FnOnce(&Expr) -> Expr) -> Self {
+        self.reindex(replaced(&self.shape(), axis, [length.into()]), |index| replaced(index, axis, [map(&index[axis])]))
+    }
+
+    pub fn reshape(self, shape: impl Into<Vec<Expr>>) -> Self {
+        let shape = shape.into();
+        self.emitter.check_shape(&shape);
+        self.emitter
+            .agree(&self.element_count(), &element_count(&shape), || format!("{self} cannot take the shape {shape:?}"));
+        self.view(View::reshape(&self.shape(), shape))
+    }
+
+    pub fn flatten(self) -> Self {
+        self.reshape([self.element_count()])
+    }
+
+    /// The only element, as a tensor of rank 0.
+    pub fn single(self) -> Self {
+        self.reshape([])
+    }
+
+    /// Splits an axis into `count` equal parts, and gives those an axis before it.
+    pub fn split_axis(self, axis: usize, count: impl Into<Expr>) -> Self {
+        let count = count.into();
+        self.reshape(replaced(&self.shape(), axis, [count.clone(), self.size(axis).floor_div(count)]))
+    }
+
+    /// Joins an axis with the next.
+    pub fn merge_axes(self, axis: usize) -> Self {
+        let shape = self.shape();
+        self.reshape([&shape[..axis], &[&shape[axis] * &shape[axis + 1]], &shape[axis + 2..]].concat())
+    }
+
+    /// Adds an axis of size 1.
+    pub fn unsqueeze(self, axis: usize) -> Self {
+        let mut shape = self.shape();
+        shape.insert(axis, 1.into());
+        self.reshape(shape)
+    }
+
+    /// Removes axes of size 1.
+    pub fn squeeze(self, axes: &[usize]) -> Self {
+        self.reshape(
+            (0..self.rank()).filter(|axis| !axes.contains(axis)).map(|axis| self.size(axis)).collect::<Vec<_>>(),
+        )
+    }
+
+    /// The elements in a row along `axis` of a tensor of `rank`, ready to broadcast along the others.
+    pub fn along(self, axis: usize, rank: usize) -> Self {
+        self.reshape(replaced(&vec![1.into(); rank], axis, [self.element_count()]))
+    }
+
+    pub fn transpose(self, permutation: &[usize]) -> Self {
+        self.view(View::transpose(&self.shape(), permutation))
+    }
+
+    /// Takes out the axis `from`, and puts it back so that it is the axis `to`.
+    pub fn move_axis(self, from: usize, to: usize) -> Self {
+        let mut permutation: Vec<_> = (0..self.rank()).filter(|&axis| axis != from).collect();
+        permutation.insert(to, from);
+        self.transpose(&permutation)
+    }
+
+    /// Repeats the array along new leading axes and its axes of size 1. Its other sizes must be those of `shape`.
+    pub fn broadcast(self, shape: &[Expr]) -> Self {
+        let own = self.shape();
+        if own == shape {
+            return self;
+        }
+        let mismatch = || format!("{self} does not fit the shape {shape:?}");
+        self.emitter.require_at_most(own.len() as i64, shape.len() as i64, mismatch);
+        for (size, wanted) in own.iter().rev().zip(shape.iter().rev()).filter(|(size, _)| **size != 1) {
+            self.emitter.agree(size, wanted, mismatch);
+        }
+        self.view(View::broadcast(&own, shape))
+    }
+
+    /// The array, whose shape must be equal to `shape`, with its sizes spelled that way.
+    pub fn conform(self, shape: &[Expr]) -> Self {
+        let mismatch = || format!("{self} should have the shape {shape:?}");
+        self.emitter.agree(&(self.rank() as i64).into(), &(shape.len() as i64).into(), mismatch);
+        self.shape().iter().zip(shape).for_each(|(size, wanted)| _ = self.emitter.agree(size, wanted, mismatch));
+        self.broadcast(shape)
+    }
+
+    /// `length` elements from `start` on, along one axis.
+    pub fn slice(self, axis: usize, start: impl Into<Expr>, length: impl Into<Expr>) -> Self {
+        let (start, length) = (start.into(), length.into());
+        let too_short = || format!("axis {axis} of {self} is too short");
+        self.emitter.require_at_most(&start + &length, self.size(axis), too_short);
+        self.reindex_axis(axis, length, |digit| digit + start)
+    }
+
+    /// The slice at one position of an axis, without that axis.
+    pub fn pick(self, axis: usize, position: impl Into<Expr>) -> Self {
+        self.slice(axis, position, 1).squeeze(&[axis])
+    }
+
+    /// Joins this and `others` along an axis.
+    pub fn concat(self, axis: usize, others: &[Self]) -> Result<Self> {
+        let mut shape = self.shape();
+        for other in others {
+            let mismatch = || format!("{self} and {other} cannot be joined along axis {axis}");
+            if (other.rank(), other.dtype()) != (self.rank(), self.dtype()) {
+                return Err(self.emitter.invalid(mismatch()));
+            }
+            for (position, size) in shape.iter_mut().enumerate().filter(|(position, _)| *position != axis) {
+                *size = self.emitter.agree(size, &other.size(position), mismatch);
+            }
+        }
+        let conform = |part: &Self| part.conform(&replaced(&shape, axis, [part.size(axis)])).value;
+        let parts: Vec<_> = [self].iter().chain(others).map(conform).collect();
+        let ty = || Type::tensor(shape.clone(), self.element());
+        let joined = self.with_value(self.emitter.emit(ty, |builder| builder.concat(axis, &parts)));
+        self.emitter.check_shape(&joined.shape());
+        Ok(joined)
+    }
+
+    /// The slices along `axis` at `indices`, whose axes take its place. A negative index counts from the end.
+    pub fn take(self, axis: usize, indices: Self) -> Self {
+        let picked = axis..axis + indices.rank();
+        self.emitter.generate(&replaced(&self.shape(), axis, indices.shape()), &[self, indices], |index, tensors| {
+            let position = tensors[1].at(&index[picked.clone()]).position_in(&self.size(axis));
+            tensors[0].at(&[&index[..axis], &[position], &index[picked.end..]].concat())
+        })
+    }
+}
+
+/// A shape or an index with `replacement` in the place of one axis.
+pub fn replaced<T: Clone>(axes: &[T], axis: usize, replacement: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut axes = axes.to_vec();
+    axes.splice(axis..=axis, replacement);
+    axes
+}

@@ -1,0 +1,83 @@
+//! Taking tensors apart and putting them together.
+
+use super::constant::diagonals;
+use super::{Array, Node, Operator, Result, multi, op};
+use crate::ir::Expr;
+
+/// No axis is this long, so a bound beyond it means "to the end".
+const ENDLESS: i64 = i32::MAX as i64;
+
+pub const OPERATORS: &[Operator] = &[
+    op("Slice", slice).with(&["starts ends axes"]),
+    multi("Split", split).with(&["axis split num_outputs"]),
+    op("Concat", concat).with(&["axis"]),
+    op("Trilu", trilu).with(&["upper"]),
+];
+
+fn slice(node: Node) -> Result<Array> {
+    let mut x = node.input(0)?;
+    let (starts, ends) =
+        node.sizes("starts", 1)?.zip(node.sizes("ends", 2)?).ok_or_else(|| node.invalid("it has no bounds"))?;
+    let axes = node.integers("axes", 3)?.unwrap_or((0..starts.len() as i64).collect());
+    let steps = node.integers("steps", 4)?.unwrap_or(vec![1; starts.len()]);
+    node.ensure([ends.len(), axes.len(), steps.len()] == [starts.len(); 3], "its lists differ in length")?;
+    node.ensure(!steps.contains(&0), "a step is zero")?;
+    for (position, axis) in node.emitter.axes(&axes, x.rank())?.into_iter().enumerate() {
+        let (size, step) = (x.size(axis), steps[position].clamp(-ENDLESS, ENDLESS));
+        let (first, last) = if step > 0 { (0, size.clone()) } else { (-1, &size - 1) };
+        let start = bound(node, &starts[position], &size, 0, &last);
+        let end = bound(node, &ends[position], &size, first, &last);
+        let length = ((end - &start) * step.signum()).ceil_div(step.abs()).greater(0);
+        x = x.reindex_axis(axis, length, |digit| digit * step + start);
+    }
+    Ok(x)
+}
+
+/// The position in `low..=high` that a bound stands for on an axis of `size`.
+fn bound(node: Node, bound: &Expr, size: &Expr, low: i64, high: &Expr) -> Expr {
+    let position = match bound.as_constant() {
+        Some(ENDLESS..) => return high.clone(),
+        Some(bound) if bound <= -ENDLESS => low.into(),
+        _ if node.emitter.is_negative(bound) => (bound + size).greater(low),
+        _ => bound.clone(),
+    };
+    if position.as_constant().is_none() && size.as_constant().is_some() && !high.is_at_most(&position) {
+        // This takes as much of a table as the input needs, and so hardly ever more than there is.
+        node.emitter.require_at_most(&position, high, || format!("a slice reaches past an axis of size {size}"));
+        return position;
+    }
+    position.lesser(high)
+}
+
+fn split(node: Node) -> Result<Vec<Array>> {
+    let x = node.input(0)?;
+    let axis = x.axis(node.get_or("axis", 0))?;
+    let (size, count) = (x.size(axis), node.output_count() as i64);
+    node.ensure(node.get_or("num_outputs", count) == count && count > 0, "it has the wrong number of outputs")?;
+    let lengths = node.sizes("split", 1)?.filter(|lengths| !lengths.is_empty()).unwrap_or_else(|| {
+        let part = size.ceil_div(count);
+        (0..count).map(|done| (&size - &part * done).greater(0).lesser(&part)).collect()
+    });
+    let mismatch = || format!("axis {axis} of {x} cannot be split into {count} parts of {lengths:?}");
+    node.ensure(lengths.len() == node.output_count(), mismatch())?;
+    node.emitter.agree(&size, &lengths.iter().cloned().sum(), mismatch);
+    let mut start = Expr::default();
+    let part = |length: &Expr| {
+        let next = &start + length;
+        x.slice(axis, std::mem::replace(&mut start, next), length)
+    };
+    Ok(lengths.iter().map(part).collect())
+}
+
+fn concat(node: Node) -> Result<Array> {
+    let parts = node.all_inputs()?;
+    parts[0].concat(parts[0].axis(node.need("axis")?)?, &parts[1..])
+}
+
+fn trilu(node: Node) -> Result<Array> {
+    let x = node.input(0)?.at_least(2)?;
+    let diagonals = diagonals(x);
+    let edge = node.optional(1).map_or(diagonals.like(0), Array::single);
+    Ok(if node.get_or("upper", true) { diagonals.greater_or_equal(edge) } else { diagonals.less_or_equal(edge) }
+        .select(x, 0))
+}
