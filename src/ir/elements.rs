@@ -23,6 +23,8 @@ pub enum Storage {
     Splat(u64),
     /// Little-endian, and packed at the element's width.
     Dense(Bytes),
+    /// Row-major positions in rising order, each with its element's bits. The other elements are zero.
+    Sparse(Arc<[(usize, u64)]>),
     /// Borrowed bytes, laid out as in a buffer. This is how weights are held.
     Resource(Resource),
 }
@@ -81,6 +83,20 @@ impl Elements {
         })
     }
 
+    /// An array that is zero but for `entries`, which are indices with their bits. `None` if an index is out of range.
+    pub fn sparse<'a>(
+        element: ScalarType,
+        shape: impl Into<Vec<usize>>,
+        entries: impl IntoIterator<Item = (&'a [usize], u64)>,
+    ) -> Option<Self> {
+        let zeros = Self::splat(element, shape, 0);
+        let locate = |(index, bits)| Some((zeros.position(index)?, element.wrap(bits)));
+        let mut entries: Vec<_> = entries.into_iter().map(locate).collect::<Option<_>>()?;
+        entries.sort_by_key(|entry| entry.0);
+        entries.dedup_by_key(|entry| entry.0);
+        Some(Self { storage: Storage::Sparse(entries.into()), ..zeros })
+    }
+
     fn dense(element: ScalarType, bytes: Bytes, shape: Vec<usize>) -> Self {
         let dense = Self { element, shape, storage: Storage::Dense(bytes) };
         let first = dense.bits_at(0);
@@ -130,10 +146,14 @@ impl Elements {
 
     /// The element at `index`, or `None` at a wrong rank or out of range.
     pub fn get(&self, index: &[usize]) -> Option<u64> {
+        self.position(index).map(|position| self.bits_at(position))
+    }
+
+    fn position(&self, index: &[usize]) -> Option<usize> {
         let mut digits = index.iter().zip(&self.shape);
         let position =
             digits.try_fold(0, |position, (&digit, &size)| (digit < size).then(|| position * size + digit))?;
-        (index.len() == self.shape.len()).then(|| self.bits_at(position))
+        (index.len() == self.shape.len()).then_some(position)
     }
 
     /// The element at a row-major position, or zero past the end.
@@ -141,6 +161,9 @@ impl Elements {
         match &self.storage {
             Storage::Splat(bits) => *bits,
             Storage::Dense(bytes) => unpack(bytes, position, self.element.bits()),
+            Storage::Sparse(entries) => {
+                entries.binary_search_by_key(&position, |entry| entry.0).map_or(0, |found| entries[found].1)
+            }
             Storage::Resource(resource) => {
                 self.element.wrap(unpack(&resource.bytes, position, self.element.storage_bits()))
             }

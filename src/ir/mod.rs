@@ -1,14 +1,18 @@
 //! The IR: one SSA structure for tensor graphs, host programs and kernels, in the manner of MLIR.
 
+mod attribute;
 mod builder;
 mod elements;
 pub mod eval;
 pub mod expr;
+mod float;
 pub mod fold;
 mod module;
 mod op;
+mod scalar_type;
 mod types;
 
+pub use attribute::{AffineMap, Attribute, AttributeData, Constraint, IntegerSet};
 pub use builder::Builder;
 pub use elements::{Elements, Resource, Storage};
 pub use expr::Expr;
@@ -16,4 +20,5 @@ pub use module::{
     Block, BlockData, Definition, Location, Module, Op, OpData, Position, Region, RegionData, Use, Value, Values,
 };
 pub use op::*;
-pub use types::{Container, MemorySpace, ScalarType, Shaped, Type};
+pub use scalar_type::ScalarType;
+pub use types::{Container, Layout, MemorySpace, Shaped, Signature, Type};

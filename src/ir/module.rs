@@ -11,7 +11,8 @@ use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
-use super::{Constant, OpKind, Type};
+use super::attribute::Attributes;
+use super::{Attribute, Constant, OpKind, Type};
 use crate::Error;
 
 /// An operation.
@@ -114,6 +115,8 @@ pub struct OpData {
     pub regions: SmallVec<[Region; 2]>,
     /// Where it came from.
     pub location: Location,
+    /// A dictionary of attributes that mean nothing to Gridloom, and are carried along.
+    pub attributes: Option<Attribute>,
     /// For each operand, the position of this use among the value's uses.
     use_slots: SmallVec<[u32; 4]>,
     block: Option<Block>,
@@ -159,6 +162,7 @@ pub struct Module {
     values: PrimaryMap<Value, ValueData>,
     /// The constants that [`constant`](Self::constant) made, by the entry block of their isolated region.
     constants: FxHashMap<(Block, Type, Constant), Op>,
+    pub(super) attributes: Attributes,
 }
 
 impl Default for Module {
@@ -170,6 +174,7 @@ impl Default for Module {
             regions: PrimaryMap::new(),
             values: PrimaryMap::new(),
             constants: FxHashMap::default(),
+            attributes: Attributes::default(),
         }
     }
 }
@@ -307,6 +312,7 @@ impl Module {
             results,
             regions: SmallVec::new(),
             location,
+            attributes: None,
             use_slots: SmallVec::new(),
             block: None,
             previous: None,
@@ -362,6 +368,33 @@ impl Module {
         self[op].results[0]
     }
 
+    /// Makes the constant `op` the one of its type and value in its isolated region, or returns the one that is already.
+    pub(super) fn share_constant(&mut self, op: Op) -> Value {
+        let result = self[op].results[0];
+        let (OpKind::Constant(constant), Some(block)) = (&self[op].kind, self[op].block) else { return result };
+        let key = (self.isolated_entry(block), self.ty(result).clone(), constant.clone());
+        if let Some(&shared) = self.constants.get(&key) {
+            return self[shared].results[0];
+        }
+        let follows_constants =
+            self[op].previous.is_none_or(|previous| matches!(self[previous].kind, OpKind::Constant(_)));
+        if block != key.0 || !follows_constants {
+            self.place(op, Position::Start(key.0));
+        }
+        self.constants.insert(key, op);
+        result
+    }
+
+    /// Erases the blocks of `region` that `keep` refuses. Nothing that stays may refer to them.
+    pub fn retain_blocks(&mut self, region: Region, keep: impl Fn(Block) -> bool) {
+        for block in self[region].blocks.clone().into_iter().filter(|&block| !keep(block)) {
+            while let Some(op) = self[block].last {
+                self.erase(op);
+            }
+        }
+        self.regions[region].blocks.retain(|block| keep(*block));
+    }
+
     /// Puts `op` at `position`, taking it from where it was.
     pub fn place(&mut self, op: Op, position: Position) {
         if position == Position::Before(op) {
@@ -408,7 +441,8 @@ impl Module {
 
     /// Removes `op` and all that is nested in it. Its results must be unused, or about to be.
     pub fn erase(&mut self, op: Op) {
-        for op in self.walk(op) {
+        let nested = if self[op].regions.is_empty() { Vec::new() } else { self.walk(op).split_off(1) };
+        for op in nested.into_iter().chain([op]) {
             self.set_operands(op, &[]);
             self.detach(op);
         }
@@ -417,6 +451,11 @@ impl Module {
     /// Changes what `op` does. It must not be a constant, since those are shared.
     pub fn set_kind(&mut self, op: Op, kind: OpKind) {
         self.ops[op].kind = kind;
+    }
+
+    /// Replaces the dictionary of attributes that `op` carries.
+    pub fn set_attributes(&mut self, op: Op, dictionary: Option<Attribute>) {
+        self.ops[op].attributes = dictionary;
     }
 
     /// Changes the type of a value.
@@ -476,7 +515,7 @@ impl Module {
     ///
     /// The copy reads `mapping[value]` where there is one, and the values that it defines are added to `mapping`.
     pub fn copy_op(&mut self, op: Op, position: Position, mapping: &mut FxHashMap<Value, Value>) {
-        let OpData { kind, operands, results, regions, location, .. } = self[op].clone();
+        let OpData { kind, operands, results, regions, location, attributes, .. } = self[op].clone();
         if let OpKind::Constant(constant) = kind {
             let shared = self.constant(self.block_at(position), self.ty(results[0]).clone(), constant);
             mapping.insert(results[0], shared);
@@ -485,6 +524,7 @@ impl Module {
         let operands: Values = operands.iter().map(|value| *mapping.get(value).unwrap_or(value)).collect();
         let copy = self.create(kind, &operands, self.types(&results), location);
         self.place(copy, position);
+        self.set_attributes(copy, attributes);
         mapping.extend(results.into_iter().zip(self[copy].results.iter().copied()));
         for region in regions {
             let new_region = self.add_region(copy);

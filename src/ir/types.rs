@@ -3,120 +3,8 @@
 use std::fmt;
 use std::sync::Arc;
 
-use half::{bf16, f16};
-
 use super::expr::{Expr, Symbol, element_count, static_shape};
-use crate::tensor::DType;
-
-/// The type of a scalar, or of a shaped type's elements. Integers are signless: the op says how to read them.
-///
-/// Any scalar is held as a `u64` of *bits*, in which the bits beyond its width are zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[expect(missing_docs, reason = "the names say it all")]
-pub enum ScalarType {
-    I1,
-    I8,
-    I16,
-    I32,
-    I64,
-    /// 64 bits on the host, and a wrapping 32 in kernels.
-    Index,
-    F16,
-    BF16,
-    F32,
-    F64,
-}
-
-impl ScalarType {
-    /// The width in bits.
-    pub fn bits(self) -> u32 {
-        match self {
-            Self::I1 => 1,
-            Self::I8 => 8,
-            Self::I16 | Self::F16 | Self::BF16 => 16,
-            Self::I32 | Self::F32 => 32,
-            Self::I64 | Self::Index | Self::F64 => 64,
-        }
-    }
-
-    /// The bits that an element takes in a buffer, where an `i1` is a byte.
-    pub fn storage_bits(self) -> u32 {
-        if self == Self::I1 { 8 } else { self.bits() }
-    }
-
-    /// Whether this is a floating-point type.
-    pub fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
-    }
-
-    /// Clears the bits beyond the width.
-    pub fn wrap(self, bits: u64) -> u64 {
-        bits & (u64::MAX >> (64 - self.bits()))
-    }
-
-    /// Reads `bits` as a signed integer.
-    pub fn to_signed(self, bits: u64) -> i64 {
-        let unused = 64 - self.bits();
-        (bits << unused) as i64 >> unused
-    }
-
-    /// The number that `bits` stands for, taking an integer as signed.
-    pub fn decode(self, bits: u64) -> f64 {
-        match self {
-            Self::F16 => f16::from_bits(bits as u16).to_f64(),
-            Self::BF16 => bf16::from_bits(bits as u16).to_f64(),
-            Self::F32 => f32::from_bits(bits as u32).into(),
-            Self::F64 => f64::from_bits(bits),
-            _ => self.to_signed(bits) as f64,
-        }
-    }
-
-    /// The bits of the float nearest to `number`, or of the integer that it truncates to.
-    pub fn encode(self, number: f64) -> u64 {
-        match self {
-            Self::F16 => f16::from_f64(number).to_bits().into(),
-            Self::BF16 => bf16::from_f64(number).to_bits().into(),
-            Self::F32 => (number as f32).to_bits().into(),
-            Self::F64 => number.to_bits(),
-            _ => self.wrap(number as i64 as u64),
-        }
-    }
-
-    /// The element type that a user sees.
-    pub fn dtype(self, unsigned: bool) -> DType {
-        match (self, unsigned) {
-            (Self::I1, _) => DType::Bool,
-            (Self::I8, false) => DType::I8,
-            (Self::I8, true) => DType::U8,
-            (Self::I16, false) => DType::I16,
-            (Self::I16, true) => DType::U16,
-            (Self::I32, false) => DType::I32,
-            (Self::I32, true) => DType::U32,
-            (Self::I64 | Self::Index, false) => DType::I64,
-            (Self::I64 | Self::Index, true) => DType::U64,
-            (Self::F16, _) => DType::F16,
-            (Self::BF16, _) => DType::BF16,
-            (Self::F32, _) => DType::F32,
-            (Self::F64, _) => DType::F64,
-        }
-    }
-}
-
-impl From<DType> for ScalarType {
-    fn from(dtype: DType) -> Self {
-        match dtype {
-            DType::Bool => Self::I1,
-            DType::I8 | DType::U8 => Self::I8,
-            DType::I16 | DType::U16 => Self::I16,
-            DType::I32 | DType::U32 => Self::I32,
-            DType::I64 | DType::U64 => Self::I64,
-            DType::F16 => Self::F16,
-            DType::BF16 => Self::BF16,
-            DType::F32 => Self::F32,
-            DType::F64 => Self::F64,
-        }
-    }
-}
+use super::{AffineMap, ScalarType};
 
 /// Where a memref's data lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -136,6 +24,19 @@ pub enum Type {
     Scalar(ScalarType),
     /// A vector, a tensor or a memref.
     Shaped(Arc<Shaped>),
+    /// A tensor or a memref of unknown rank. It must be cast away before a run.
+    Unranked(Container, ScalarType),
+    /// A reference to a function.
+    Function(Arc<Signature>),
+}
+
+/// The types that a function takes and returns.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Signature {
+    /// What it takes.
+    pub arguments: Vec<Type>,
+    /// What it returns.
+    pub results: Vec<Type>,
 }
 
 /// An array type.
@@ -147,6 +48,36 @@ pub struct Shaped {
     pub shape: Vec<Expr>,
     /// The type of the elements.
     pub element: ScalarType,
+    /// Where a memref's elements lie, unless that is row-major.
+    pub layout: Option<Layout>,
+}
+
+/// Where each element of a memref lies.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Layout {
+    /// At `offset` plus the dot product of its index with `strides`. `None` is `?`.
+    #[expect(missing_docs, reason = "the names say it all")]
+    Strided { strides: Vec<Option<i64>>, offset: Option<i64> },
+    /// At what the map makes of its index.
+    Map(AffineMap),
+}
+
+impl Layout {
+    /// The number of axes that it is for.
+    pub fn rank(&self) -> usize {
+        match self {
+            Self::Strided { strides, .. } => strides.len(),
+            Self::Map(map) => map.dims as usize,
+        }
+    }
+
+    /// The number of values that an allocation must give it.
+    pub fn symbols(&self) -> usize {
+        match self {
+            Self::Strided { strides, offset } => strides.iter().chain([offset]).filter(|step| step.is_none()).count(),
+            Self::Map(map) => map.symbols as usize,
+        }
+    }
 }
 
 /// The kinds of array.
@@ -164,27 +95,31 @@ impl Type {
     /// The type `index`.
     pub const INDEX: Self = Self::Scalar(ScalarType::Index);
 
+    fn shaped(container: Container, shape: Vec<Expr>, element: ScalarType) -> Self {
+        Self::Shaped(Arc::new(Shaped { container, shape, element, layout: None }))
+    }
+
     /// A tensor type.
     pub fn tensor(shape: impl Into<Vec<Expr>>, element: ScalarType) -> Self {
-        Self::Shaped(Arc::new(Shaped { container: Container::Tensor, shape: shape.into(), element }))
+        Self::shaped(Container::Tensor, shape.into(), element)
     }
 
     /// A vector type of one axis.
     pub fn vector(length: u32, element: ScalarType) -> Self {
-        Self::Shaped(Arc::new(Shaped { container: Container::Vector, shape: vec![i64::from(length).into()], element }))
+        Self::shaped(Container::Vector, vec![i64::from(length).into()], element)
     }
 
     /// A row-major memref type, with `?` for each size that is not a constant.
     pub fn memref(shape: &[Expr], element: ScalarType, space: MemorySpace) -> Self {
         let erase = |size: &Expr| size.as_constant().map_or(Symbol::UNKNOWN.into(), Expr::from);
-        let shape = shape.iter().map(erase).collect();
-        Self::Shaped(Arc::new(Shaped { container: Container::MemRef(space), shape, element }))
+        Self::shaped(Container::MemRef(space), shape.iter().map(erase).collect(), element)
     }
 
-    /// The kind of array, unless this is a scalar.
+    /// The kind of array, if this is one.
     pub fn container(&self) -> Option<&Container> {
         match self {
-            Self::Scalar(_) => None,
+            Self::Scalar(_) | Self::Function(_) => None,
+            Self::Unranked(container, _) => Some(container),
             Self::Shaped(shaped) => Some(&shaped.container),
         }
     }
@@ -202,11 +137,24 @@ impl Type {
         }
     }
 
-    /// The sizes. A scalar has none.
+    /// Whether this is an array of known rank.
+    pub fn is_ranked(&self) -> bool {
+        matches!(self, Self::Shaped(_))
+    }
+
+    /// The layout of a memref that is not row-major.
+    pub fn layout(&self) -> Option<&Layout> {
+        match self {
+            Self::Shaped(shaped) => shaped.layout.as_ref(),
+            _ => None,
+        }
+    }
+
+    /// The sizes. Only a ranked array has any.
     pub fn shape(&self) -> &[Expr] {
         match self {
-            Self::Scalar(_) => &[],
             Self::Shaped(shaped) => &shaped.shape,
+            _ => &[],
         }
     }
 
@@ -217,12 +165,15 @@ impl Type {
 
     /// The sizes as numbers, if all are known.
     pub fn static_shape(&self) -> Option<Vec<usize>> {
-        static_shape(self.shape())
+        static_shape(self.shape()).filter(|_| !matches!(self, Self::Unranked(..)))
     }
 
     /// The number of elements.
     pub fn element_count(&self) -> Expr {
-        element_count(self.shape())
+        match self {
+            Self::Unranked(..) => Symbol::UNKNOWN.into(),
+            _ => element_count(self.shape()),
+        }
     }
 
     /// The bytes that a buffer of this type takes, if the shape is static.
@@ -231,10 +182,11 @@ impl Type {
         Some(self.static_shape()?.iter().fold(bits, |bits, &size| bits.saturating_mul(size as u64)).div_ceil(8))
     }
 
-    /// The type of the elements, or the scalar's own.
+    /// The type of the elements, or the scalar's own. A reference to a function is held as an `index`.
     pub fn element(&self) -> ScalarType {
         match self {
-            Self::Scalar(scalar) => *scalar,
+            Self::Scalar(scalar) | Self::Unranked(_, scalar) => *scalar,
+            Self::Function(_) => ScalarType::Index,
             Self::Shaped(shaped) => shaped.element,
         }
     }
@@ -243,8 +195,17 @@ impl Type {
     pub fn with_element(&self, element: ScalarType) -> Self {
         match self {
             _ if self.element() == element => self.clone(),
-            Self::Scalar(_) => Self::Scalar(element),
+            Self::Scalar(_) | Self::Function(_) => Self::Scalar(element),
+            Self::Unranked(container, _) => Self::Unranked(container.clone(), element),
             Self::Shaped(shaped) => Self::Shaped(Arc::new(Shaped { element, ..Shaped::clone(shaped) })),
+        }
+    }
+
+    /// The same ranked array with other sizes.
+    pub fn with_shape(&self, shape: Vec<Expr>) -> Self {
+        match self {
+            Self::Shaped(shaped) => Self::Shaped(Arc::new(Shaped { shape, ..Shaped::clone(shaped) })),
+            _ => self.clone(),
         }
     }
 }
@@ -255,15 +216,14 @@ impl From<ScalarType> for Type {
     }
 }
 
-impl fmt::Display for ScalarType {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&format!("{self:?}").to_lowercase())
-    }
-}
-
 impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Some(container) = self.container() else { return self.element().fmt(f) };
+        let container = match self {
+            Self::Scalar(scalar) => return scalar.fmt(f),
+            Self::Function(signature) => return signature.fmt(f),
+            Self::Shaped(shaped) => &shaped.container,
+            Self::Unranked(container, _) => container,
+        };
         f.write_str(match container {
             Container::Vector => "vector<",
             Container::Tensor => "tensor<",
@@ -275,15 +235,53 @@ impl fmt::Display for Type {
                 None => f.write_str("?x")?,
             }
         }
-        write!(f, "{}", self.element())?;
+        write!(f, "{}{}", if self.is_ranked() { "" } else { "*x" }, self.element())?;
         let symbolic: Vec<_> = self.shape().iter().filter(|size| size.as_constant().is_none()).collect();
         if symbolic.iter().any(|size| size.as_symbol() != Some(Symbol::UNKNOWN)) {
-            write!(f, ", #gl.sizes<{}>", symbolic.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))?;
+            write!(f, ", #gl.sizes<{}>", Commas(&symbolic))?;
+        }
+        if let Some(layout) = self.layout() {
+            write!(f, ", {layout}")?;
         }
         match self.memory_space() {
             Some(space) if space != MemorySpace::Device => write!(f, ", {}>", space as u8),
             _ => f.write_str(">"),
         }
+    }
+}
+
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.results[..] {
+            [only] if !matches!(only, Type::Function(_)) => write!(f, "({}) -> {only}", Commas(&self.arguments)),
+            results => write!(f, "({}) -> ({})", Commas(&self.arguments), Commas(results)),
+        }
+    }
+}
+
+impl fmt::Display for Layout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let step = |step: &Option<i64>| step.map_or("?".to_owned(), |step| step.to_string());
+        match self {
+            Self::Strided { strides, offset: Some(0) } => write!(f, "strided<[{}]>", Commas(strides.iter().map(step))),
+            Self::Strided { strides, offset } => {
+                write!(f, "strided<[{}], offset: {}>", Commas(strides.iter().map(step)), step(offset))
+            }
+            Self::Map(map) => map.fmt(f),
+        }
+    }
+}
+
+/// Shows items with commas between them.
+pub(super) struct Commas<I>(pub I);
+
+impl<I: Clone + IntoIterator<Item: fmt::Display>> fmt::Display for Commas<I> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (position, item) in self.0.clone().into_iter().enumerate() {
+            f.write_str(if position == 0 { "" } else { ", " })?;
+            item.fmt(f)?;
+        }
+        Ok(())
     }
 }
 

@@ -10,6 +10,10 @@ use half::{bf16, f16};
 #[expect(missing_docs, reason = "the names say it all")]
 pub enum DType {
     Bool,
+    I2,
+    U2,
+    I4,
+    U4,
     I8,
     U8,
     I16,
@@ -18,6 +22,12 @@ pub enum DType {
     U32,
     I64,
     U64,
+    F4E2M1FN,
+    F8E4M3FN,
+    F8E4M3FNUZ,
+    F8E5M2,
+    F8E5M2FNUZ,
+    F8E8M0FNU,
     F16,
     BF16,
     F32,
@@ -25,10 +35,14 @@ pub enum DType {
 }
 
 impl DType {
-    /// The bits that one element takes in a tensor. A `bool` takes a byte.
+    /// The bits that one element takes in a tensor. A `bool` takes a byte, and narrower types fill each byte from its
+    /// low bits.
     pub fn bits(self) -> usize {
         match self {
+            Self::I2 | Self::U2 => 2,
+            Self::I4 | Self::U4 | Self::F4E2M1FN => 4,
             Self::Bool | Self::I8 | Self::U8 => 8,
+            Self::F8E4M3FN | Self::F8E4M3FNUZ | Self::F8E5M2 | Self::F8E5M2FNUZ | Self::F8E8M0FNU => 8,
             Self::I16 | Self::U16 | Self::F16 | Self::BF16 => 16,
             Self::I32 | Self::U32 | Self::F32 => 32,
             Self::I64 | Self::U64 | Self::F64 => 64,
@@ -37,12 +51,13 @@ impl DType {
 
     /// Whether this is a floating-point type.
     pub fn is_float(self) -> bool {
-        matches!(self, Self::F16 | Self::BF16 | Self::F32 | Self::F64)
+        !self.is_unsigned()
+            && !matches!(self, Self::Bool | Self::I2 | Self::I4 | Self::I8 | Self::I16 | Self::I32 | Self::I64)
     }
 
     /// Whether this is an unsigned integer type.
     pub fn is_unsigned(self) -> bool {
-        matches!(self, Self::U8 | Self::U16 | Self::U32 | Self::U64)
+        matches!(self, Self::U2 | Self::U4 | Self::U8 | Self::U16 | Self::U32 | Self::U64)
     }
 }
 

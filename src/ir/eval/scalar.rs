@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 
+use crate::ir::float::FloatFormat;
 use crate::ir::{FloatPredicate, IntPredicate, ScalarClass, ScalarOp, ScalarType};
 
 impl ScalarOp {
@@ -12,6 +13,7 @@ impl ScalarOp {
     pub fn apply(self, from: ScalarType, to: ScalarType, operands: &[u64]) -> u64 {
         let operand = |position: usize| operands.get(position).copied().unwrap_or(0);
         let (a, b, c) = (operand(0), operand(1), operand(2));
+        let has_sign_bit = || to.narrow_format().is_none_or(FloatFormat::is_symmetric);
         match (self, self.class()) {
             (Self::Select, _) => {
                 if a != 0 {
@@ -20,13 +22,20 @@ impl ScalarOp {
                     c
                 }
             }
-            (Self::NegF, _) => a ^ sign_bit(to),
-            (Self::AbsF, _) => a & !sign_bit(to),
-            (Self::CopySign, _) => (a & !sign_bit(to)) | (b & sign_bit(to)),
+            (Self::NegF, _) if has_sign_bit() => a ^ sign_bit(to),
+            (Self::AbsF, _) if has_sign_bit() => a & !sign_bit(to),
+            (Self::CopySign, _) if has_sign_bit() => (a & !sign_bit(to)) | (b & sign_bit(to)),
+            // Going through f64 would round twice.
+            (Self::Fma, _) if to == ScalarType::F32 => {
+                let [a, b, c] = [a, b, c].map(|bits| f32::from_bits(bits as u32));
+                a.mul_add(b, c).to_bits().into()
+            }
             (Self::CmpI(predicate), _) => predicate.holds(from, a, b).into(),
             (Self::CmpF(predicate), _) => predicate.holds(from.decode(a).partial_cmp(&from.decode(b))).into(),
             (Self::IsNan, _) => from.decode(a).is_nan().into(),
             (Self::IsInf, _) => from.decode(a).is_infinite().into(),
+            (Self::IsFinite, _) => from.decode(a).is_finite().into(),
+            (Self::IsNormal, _) => (smallest_normal(from)..f64::INFINITY).contains(&from.decode(a).abs()).into(),
             (_, ScalarClass::Float(_)) => to.encode(self.on_floats(from.decode(a), from.decode(b), from.decode(c))),
             (_, ScalarClass::Cast) => self.convert(from, to, a),
             _ => to.wrap(self.on_integers(from, a, b)),
@@ -38,8 +47,8 @@ impl ScalarOp {
         let overflows = |a: u64, b: u64| a == sign_bit(from) && from.to_signed(b) == -1;
         let fits = |a: u64, low: f64| (low..low + 2f64.powi(to.bits() as i32)).contains(&from.decode(a).trunc());
         match (self, operands) {
-            (Self::DivSI | Self::FloorDivSI | Self::RemSI, &[a, b]) => b != 0 && !overflows(a, b),
-            (Self::DivUI | Self::RemUI, &[_, b]) => b != 0,
+            (Self::DivSI | Self::FloorDivSI | Self::CeilDivSI | Self::RemSI, &[a, b]) => b != 0 && !overflows(a, b),
+            (Self::DivUI | Self::CeilDivUI | Self::RemUI, &[_, b]) => b != 0,
             (Self::ShLI | Self::ShRSI | Self::ShRUI, &[_, b]) => b < from.bits().into(),
             (Self::IPowI, &[a, b]) => a != 0 || from.to_signed(b) >= 0,
             (Self::FPToSI, &[a]) => fits(a, -(sign_bit(to) as f64)),
@@ -61,6 +70,11 @@ impl ScalarOp {
                 let rounded_up = x.checked_rem(y).is_some_and(|rest| rest != 0 && (rest < 0) != (y < 0));
                 (x.checked_div(y).unwrap_or(x) - i64::from(rounded_up)) as u64
             }
+            Self::CeilDivSI => {
+                let rounded_down = x.checked_rem(y).is_some_and(|rest| rest != 0 && (rest < 0) == (y < 0));
+                (x.checked_div(y).unwrap_or(x) + i64::from(rounded_down)) as u64
+            }
+            Self::CeilDivUI => a.div_ceil(b.max(1)),
             Self::RemSI => x.checked_rem(y).unwrap_or(0) as u64,
             Self::RemUI => a.checked_rem(b).unwrap_or(0),
             Self::AndI => a & b,
@@ -74,6 +88,9 @@ impl ScalarOp {
             Self::MinUI => a.min(b),
             Self::MaxUI => a.max(b),
             Self::AbsI => x.unsigned_abs(),
+            Self::Ctlz => (a.leading_zeros() - (64 - ty.bits())).into(),
+            Self::Cttz => a.trailing_zeros().min(ty.bits()).into(),
+            Self::CtPop => a.count_ones().into(),
             Self::IPowI if y < 0 && x.unsigned_abs() != 1 => 0,
             Self::IPowI => (0..64)
                 .rev()
@@ -89,6 +106,9 @@ impl ScalarOp {
             Self::MulF => a * b,
             Self::DivF => a / b,
             Self::RemF => a % b,
+            Self::NegF => -a,
+            Self::AbsF => a.abs(),
+            Self::CopySign => a.copysign(b),
             Self::MinimumF => libm::fminimum(a, b),
             Self::MaximumF => libm::fmaximum(a, b),
             Self::MinNumF => libm::fminimum_num(a, b),
@@ -107,6 +127,12 @@ impl ScalarOp {
             Self::Log => libm::log(a),
             Self::Log1p => libm::log1p(a),
             Self::Erf => libm::erf(a),
+            Self::Erfc => libm::erfc(a),
+            Self::Cbrt => libm::cbrt(a),
+            Self::Exp2 => libm::exp2(a),
+            Self::Log2 => libm::log2(a),
+            Self::Log10 => libm::log10(a),
+            Self::Atan2 => libm::atan2(a, b),
             Self::Sin => libm::sin(a),
             Self::Cos => libm::cos(a),
             Self::Tan => libm::tan(a),
@@ -128,11 +154,8 @@ impl ScalarOp {
         match self {
             Self::ExtSI | Self::IndexCast => to.wrap(from.to_signed(a) as u64),
             Self::ExtF | Self::TruncF => to.encode(from.decode(a)),
-            // Going through f64 would round twice.
-            Self::SIToFP if to == ScalarType::F32 => (from.to_signed(a) as f32).to_bits().into(),
-            Self::UIToFP if to == ScalarType::F32 => (a as f32).to_bits().into(),
-            Self::SIToFP => to.encode(from.to_signed(a) as f64),
-            Self::UIToFP => to.encode(a as f64),
+            Self::SIToFP if from.to_signed(a) < 0 => to.encode(-widen(from.to_signed(a).unsigned_abs(), to)),
+            Self::SIToFP | Self::UIToFP => to.encode(widen(a, to)),
             Self::FPToSI => {
                 to.wrap((from.decode(a) as i64).clamp(!(largest >> 1) as i64, (largest >> 1) as i64) as u64)
             }
@@ -140,6 +163,20 @@ impl ScalarOp {
             _ => to.wrap(a),
         }
     }
+}
+
+/// An `f64` that rounds to the same `to` as the integer does: the bits that do not fit leave a trace.
+fn widen(integer: u64, to: ScalarType) -> f64 {
+    const LOST: u64 = (1 << 11) - 1;
+    match to == ScalarType::F64 || integer < 1 << 53 || integer & LOST == 0 {
+        true => integer as f64,
+        false => ((integer & !LOST) | (LOST + 1)) as f64,
+    }
+}
+
+fn smallest_normal(ty: ScalarType) -> f64 {
+    let native = if ty == ScalarType::F32 { f32::MIN_POSITIVE.into() } else { f64::MIN_POSITIVE };
+    ty.narrow_format().map_or(native, FloatFormat::smallest_normal)
 }
 
 fn sign_bit(ty: ScalarType) -> u64 {

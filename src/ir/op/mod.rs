@@ -1,5 +1,6 @@
 //! The ops. Each is declared once here, with its name, its traits and what it does.
 
+mod operands;
 mod payload;
 mod scalar;
 mod type_rules;
@@ -7,6 +8,7 @@ mod view;
 
 use std::sync::Arc;
 
+pub use operands::{Dma, Place, byte_offset, byte_range};
 pub use payload::*;
 pub use scalar::{FloatPredicate, IntPredicate, ScalarClass, ScalarOp};
 pub use view::View;
@@ -18,10 +20,34 @@ use super::{Block, Expr};
 pub enum Trait {
     /// It has no effect but its results, so it can be moved, shared or dropped.
     Pure,
+    /// It can be dropped if its results are unused, but depends on memory, so it cannot be moved or shared.
+    Droppable,
     /// It ends a block.
     Terminator,
     /// Its regions see no value from outside.
     Isolated,
+}
+
+/// An op other than a [`ScalarOp`], as the parser and the reference page see it.
+#[derive(Clone, Debug)]
+pub struct Declaration {
+    /// Its name in text.
+    pub name: &'static str,
+    /// Its traits.
+    pub traits: &'static [Trait],
+    /// What it does.
+    pub summary: &'static str,
+    /// The op itself, if it has no attribute.
+    pub kind: Option<OpKind>,
+}
+
+macro_rules! without_payload {
+    ($variant:ident) => {
+        Some(OpKind::$variant)
+    };
+    ($variant:ident $($payload:ty),*) => {
+        None
+    };
 }
 
 macro_rules! ops {
@@ -35,6 +61,14 @@ macro_rules! ops {
         }
 
         impl OpKind {
+            /// Every op but the scalar ones.
+            pub const DECLARATIONS: &[Declaration] = &[$(Declaration {
+                name: $name,
+                traits: &[$(Trait::$trait),*],
+                summary: concat!($($doc),*),
+                kind: without_payload!($variant $($($payload),*)?),
+            }),*];
+
             /// Its name in text.
             pub fn name(&self) -> &'static str {
                 match self {
@@ -58,12 +92,17 @@ ops! {
     /// A scalar, a vector or a tensor that is known at compile time.
     Constant(Constant) = "arith.constant" [Pure];
 
-    /// A function. Its arguments bind the size symbols that their types name.
+    /// A function. Its arguments bind the size symbols that their types name. One without a body stands for an
+    /// import of its name.
     Func(Arc<Function>) = "func.func" [Isolated];
     /// Leaves a function with its operands as the results.
     Return = "func.return" [Terminator];
     /// Calls the function of this name.
     Call(Arc<str>) = "func.call" [];
+    /// A reference to the function of this name.
+    FuncConstant(Arc<str>) = "func.constant" [Pure];
+    /// Calls the function that its first operand refers to.
+    CallIndirect = "func.call_indirect" [];
     /// Jumps to a block, whose arguments are the operands.
     Branch(Block) = "cf.br" [Terminator];
     /// Jumps to the first block if the first operand is true, and else to the second. The other operands are the
@@ -76,6 +115,11 @@ ops! {
     For = "scf.for" [];
     /// Runs the first region if its operand is true, and else the second, which may be empty if there are no results.
     If = "scf.if" [];
+    /// A loop. The first region takes the operands and ends with `scf.condition`. The second takes what that passes on,
+    /// and yields the first one's next arguments.
+    While = "scf.while" [];
+    /// Passes its other operands to the second region of `scf.while` if the first is true, and else to the results.
+    Condition = "scf.condition" [Terminator];
     /// Ends a region of an `scf` op.
     ScfYield = "scf.yield" [Terminator];
 
@@ -87,6 +131,8 @@ ops! {
     TensorDim = "tensor.dim" [Pure];
     /// A tensor's element at one `index` for each axis.
     Extract = "tensor.extract" [Pure];
+    /// The same tensor, with more or less of its shape in its type.
+    TensorCast = "tensor.cast" [Pure];
     /// Rearranges a tensor. The second operand, a tensor of rank 0, is the fill value of a view that has conditions.
     View(Arc<View>) = "gl.view" [Pure];
     /// Computes each element of a tensor of this shape from its index. The body takes the index and then the operands,
@@ -132,7 +178,7 @@ ops! {
     SubgroupReduce(LaneCombiner) = "gl.subgroup_reduce" [];
     /// Reads consecutive elements of a memref. A nonzero attribute promises that the address is a multiple of that many
     /// bytes.
-    VectorLoad(u32) = "vector.load" [];
+    VectorLoad(u32) = "vector.load" [Droppable];
     /// Writes a vector to consecutive elements of a memref, with the same attribute.
     VectorStore(u32) = "vector.store" [];
     /// A vector's element at this position.
@@ -140,18 +186,27 @@ ops! {
     /// A vector of its operands.
     VectorFromElements = "vector.from_elements" [Pure];
 
-    /// A new buffer whose contents are undefined. It takes one `index` for each dynamic size.
-    Alloc = "memref.alloc" [];
+    /// A new buffer whose contents are undefined. It takes one `index` for each dynamic size, and then for each symbol of
+    /// its layout.
+    Alloc = "memref.alloc" [Droppable];
     /// Releases a buffer.
     Dealloc = "memref.dealloc" [];
     /// Workgroup memory of a static size, in a kernel.
-    Alloca = "memref.alloca" [];
+    Alloca = "memref.alloca" [Droppable];
     /// The size of a memref along the axis that the second operand gives.
     MemRefDim = "memref.dim" [Pure];
     /// Reads a memref at one `index` for each axis.
-    Load = "memref.load" [];
+    Load = "memref.load" [Droppable];
     /// Writes the first operand to a memref, at one `index` for each axis.
     Store = "memref.store" [];
+    /// The same buffer, with more or less of its shape and layout in its type.
+    MemRefCast = "memref.cast" [Pure];
+    /// Starts to copy elements to another memory space. The operands are the source and its index, the target and its
+    /// index, the number of elements, the tag and its index, and perhaps a stride and the elements per stride, which
+    /// apply to the side that is on the device.
+    DmaStart = "memref.dma_start" [];
+    /// Waits for the copies that were started with a tag. The operands are the tag, its index and the number of elements.
+    DmaWait = "memref.dma_wait" [];
 
     /// A read-only device buffer that holds its operand, a tensor that depends only on constants.
     BufferConstant = "seq.constant" [Pure];
@@ -160,6 +215,28 @@ ops! {
     DynamicDispatch(EntryRef) = "seq.dynamic_dispatch" [];
     /// The same over a constant workload.
     StaticDispatch(EntryRef, [u64; 3]) = "seq.static_dispatch" [];
+    /// Calls the Rust function that the app registered under this name.
+    CallImport(Arc<str>) = "seq.call_import" [];
+    /// The sizes of a buffer, as one `index` for each axis.
+    Shape = "seq.shape" [Pure];
+    /// The number of elements of a buffer.
+    Length = "seq.length" [Pure];
+    /// The byte offset of an index in a row-major shape, for elements of this many bytes. The operands are the sizes and
+    /// then the index.
+    ComputeOffset(u32) = "seq.compute_offset" [Pure];
+    /// That offset, and the byte length of the block that starts there. The operands are the sizes, the index and the
+    /// block's lengths. A block that is not contiguous is an error.
+    ComputeRange(u32) = "seq.compute_range" [Pure];
+    /// Copies bytes, as if through a temporary. The operands are the source, the offset in it, the target, the offset in
+    /// it, and the length.
+    DynamicCopy = "seq.dynamic_copy" [];
+    /// The same over a constant range. The operands are the source and the target.
+    StaticCopy(CopyRange) = "seq.static_copy" [];
+    /// Fills bytes with copies of a scalar of 1, 2, 4 or 8 bytes, the last of which may be cut short. The operands are
+    /// the buffer, the scalar, the offset and the length.
+    DynamicFill = "seq.dynamic_fill" [];
+    /// The same with a constant scalar and range. The operand is the buffer.
+    StaticFill(FillRange) = "seq.static_fill" [];
 }
 
 impl OpKind {
@@ -176,6 +253,16 @@ impl OpKind {
     /// Whether its regions see no value from outside.
     pub fn is_isolated(&self) -> bool {
         self.traits().contains(&Trait::Isolated)
+    }
+
+    /// The blocks that it may jump to.
+    pub fn successors(&self) -> impl DoubleEndedIterator<Item = Block> + use<> {
+        let targets = match *self {
+            Self::Branch(target) => [Some(target), None],
+            Self::CondBranch(first, second) => [Some(first), Some(second)],
+            _ => [None, None],
+        };
+        targets.into_iter().flatten()
     }
 
     /// The symbol that it defines.

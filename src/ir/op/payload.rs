@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::ir::{Elements, Expr, Type};
+use crate::ir::{Elements, Expr, ScalarType, Signature, Type};
 
 /// The value of `arith.constant`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -32,6 +32,14 @@ pub struct Function {
     pub arguments: Vec<Port>,
     /// What it returns.
     pub results: Vec<Port>,
+}
+
+impl Function {
+    /// Its type.
+    pub fn signature(&self) -> Signature {
+        let types = |ports: &[Port]| ports.iter().map(|port| port.ty.clone()).collect();
+        Signature { arguments: types(&self.arguments), results: types(&self.results) }
+    }
 }
 
 /// An argument or a result of a function.
@@ -164,6 +172,30 @@ pub struct EntryRef {
     pub executable: Arc<str>,
     /// The entry point's symbol.
     pub entry: Arc<str>,
+}
+
+/// The bytes that `seq.static_copy` copies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct CopyRange {
+    /// Where they start in the source.
+    pub source_offset: u64,
+    /// Where they start in the target.
+    pub target_offset: u64,
+    /// How many there are.
+    pub length: u64,
+}
+
+/// The bytes that `seq.static_fill` writes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FillRange {
+    /// The type of the value that repeats, which takes 1, 2, 4 or 8 bytes.
+    pub ty: ScalarType,
+    /// The bits of that value.
+    pub bits: u64,
+    /// Where the first copy of it starts.
+    pub offset: u64,
+    /// How many bytes are written. The last copy may be cut short.
+    pub length: u64,
 }
 
 /// An axis of the grid or of a workgroup.
