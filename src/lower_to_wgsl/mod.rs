@@ -2,4 +2,4 @@
 
 mod to_naga;
 
-pub use to_naga::{Shader, ShaderBinding};
+pub use to_naga::{Shader, ShaderBinding, to_naga};
