@@ -7,6 +7,7 @@ mod tensor;
 pub mod ir;
 pub mod lower_to_wgsl;
 pub mod onnx;
+pub mod passes;
 
 pub use error::{Error, Result, UnsupportedNode};
 pub use target::{DeviceClass, Target};

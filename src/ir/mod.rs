@@ -2,6 +2,8 @@
 
 mod attribute;
 mod builder;
+mod compatible;
+mod dominance;
 mod elements;
 pub mod eval;
 pub mod expr;
@@ -9,8 +11,11 @@ mod float;
 pub mod fold;
 mod module;
 mod op;
+mod print;
+mod rewrite;
 mod scalar_type;
 mod types;
+mod verify;
 
 pub use attribute::{AffineMap, Attribute, AttributeData, Constraint, IntegerSet};
 pub use builder::Builder;
@@ -20,5 +25,7 @@ pub use module::{
     Block, BlockData, Definition, Location, Module, Op, OpData, Position, Region, RegionData, Use, Value, Values,
 };
 pub use op::*;
+pub use rewrite::{Rewriter, rewrite};
 pub use scalar_type::ScalarType;
 pub use types::{Container, Layout, MemorySpace, Shaped, Signature, Type};
+pub use verify::{DEEPEST_NESTING, verify};

@@ -1,6 +1,6 @@
 //! Folds of the tensor ops.
 
-use super::Folded;
+use super::{Folded, constant_like, splat_bits};
 use crate::ir::{Constant, Elements, Expr, Module, Op, OpKind, Values};
 
 /// Views stay nested where merging would give a map with more atoms than this.
@@ -33,6 +33,14 @@ pub(super) fn fold_view(module: &mut Module, op: Op) -> Option<Folded> {
     module.set_kind(op, OpKind::View(merged.into()));
     module.set_operands(op, &operands);
     Some(Folded::InPlace)
+}
+
+pub(super) fn fold_extract(module: &Module, op: Op) -> Option<Folded> {
+    let (&tensor, index) = module[op].operands.split_first()?;
+    // A constant index is left to the evaluator, which declines one that is out of range.
+    let is_constant =
+        module.as_constant(tensor).is_some() && index.iter().all(|&digit| module.as_constant(digit).is_some());
+    constant_like(module.ty(module[op].results[0]), splat_bits(module, tensor).filter(|_| !is_constant)?)
 }
 
 pub(super) fn fold_concat(module: &mut Module, op: Op) -> Option<Folded> {

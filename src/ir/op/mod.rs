@@ -11,6 +11,7 @@ use std::sync::Arc;
 pub use operands::{Dma, Place, byte_offset, byte_range};
 pub use payload::*;
 pub use scalar::{FloatPredicate, IntPredicate, ScalarClass, ScalarOp};
+pub(super) use type_rules::{Ruling, ensure};
 pub use view::View;
 
 use super::{Block, Expr};
@@ -26,6 +27,10 @@ pub enum Trait {
     Terminator,
     /// Its regions see no value from outside.
     Isolated,
+    /// It cannot be in a kernel.
+    Host,
+    /// It can only be in a kernel.
+    Kernel,
 }
 
 /// An op other than a [`ScalarOp`], as the parser and the reference page see it.
@@ -96,18 +101,18 @@ ops! {
     /// import of its name.
     Func(Arc<Function>) = "func.func" [Isolated];
     /// Leaves a function with its operands as the results.
-    Return = "func.return" [Terminator];
+    Return = "func.return" [Terminator, Host];
     /// Calls the function of this name.
-    Call(Arc<str>) = "func.call" [];
+    Call(Arc<str>) = "func.call" [Host];
     /// A reference to the function of this name.
-    FuncConstant(Arc<str>) = "func.constant" [Pure];
+    FuncConstant(Arc<str>) = "func.constant" [Pure, Host];
     /// Calls the function that its first operand refers to.
-    CallIndirect = "func.call_indirect" [];
+    CallIndirect = "func.call_indirect" [Host];
     /// Jumps to a block, whose arguments are the operands.
-    Branch(Block) = "cf.br" [Terminator];
+    Branch(Block) = "cf.br" [Terminator, Host];
     /// Jumps to the first block if the first operand is true, and else to the second. The other operands are the
     /// first block's arguments and then the second's.
-    CondBranch(Block, Block) = "cf.cond_br" [Terminator];
+    CondBranch(Block, Block) = "cf.cond_br" [Terminator, Host];
     /// Fails the run with a message unless its operand is true. A kernel goes on, and the run fails at its end.
     Assert(Arc<str>) = "cf.assert" [];
     /// A counted loop. The operands are the start, the end, the step and the first carried values. The body takes the
@@ -126,7 +131,7 @@ ops! {
     /// The value of a size expression, as an `index`.
     Size(Expr) = "gl.size" [Pure];
     /// Checks a fact about sizes before any op that relies on it runs.
-    Require(Arc<Requirement>) = "gl.require" [];
+    Require(Arc<Requirement>) = "gl.require" [Host];
     /// The size of a tensor along the axis that the second operand gives.
     TensorDim = "tensor.dim" [Pure];
     /// A tensor's element at one `index` for each axis.
@@ -153,34 +158,34 @@ ops! {
     Yield = "gl.yield" [Terminator];
 
     /// Tensor ops that run together. The operands are the workload (x, y, z) and then the body's arguments.
-    DispatchRegion = "gl.dispatch_region" [Pure, Isolated];
+    DispatchRegion = "gl.dispatch_region" [Pure, Isolated, Host];
     /// A named group of kernels.
     Executable(Arc<str>) = "gl.executable" [Isolated];
     /// A kernel.
     Entry(Arc<EntryPoint>) = "gl.entry" [Isolated];
     /// Runs a kernel on tensors. The operands are the workload (x, y, z), the bindings that it reads and its
     /// parameters. The results are the bindings that it writes, which come after those that it reads.
-    Dispatch(EntryRef) = "gl.dispatch" [Pure];
+    Dispatch(EntryRef) = "gl.dispatch" [Pure, Host];
 
     /// The workgroup's position in the grid.
-    WorkgroupId(Axis) = "gl.workgroup_id" [Pure];
+    WorkgroupId(Axis) = "gl.workgroup_id" [Pure, Kernel];
     /// The invocation's position in its workgroup.
-    LocalId(Axis) = "gl.local_id" [Pure];
+    LocalId(Axis) = "gl.local_id" [Pure, Kernel];
     /// Waits for the whole workgroup, and makes its writes to workgroup memory visible.
-    Barrier = "gl.barrier" [];
+    Barrier = "gl.barrier" [Kernel];
     /// The number of lanes in a subgroup.
-    SubgroupSize = "gl.subgroup_size" [Pure];
+    SubgroupSize = "gl.subgroup_size" [Pure, Kernel];
     /// The subgroup's position in its workgroup.
-    SubgroupId = "gl.subgroup_id" [Pure];
+    SubgroupId = "gl.subgroup_id" [Pure, Kernel];
     /// The invocation's position in its subgroup.
-    LaneId = "gl.lane_id" [Pure];
+    LaneId = "gl.lane_id" [Pure, Kernel];
     /// Combines a scalar over the subgroup, and gives the result to every lane.
-    SubgroupReduce(LaneCombiner) = "gl.subgroup_reduce" [];
+    SubgroupReduce(LaneCombiner) = "gl.subgroup_reduce" [Kernel];
     /// Reads consecutive elements of a memref. A nonzero attribute promises that the address is a multiple of that many
     /// bytes.
-    VectorLoad(u32) = "vector.load" [Droppable];
+    VectorLoad(u32) = "vector.load" [Droppable, Kernel];
     /// Writes a vector to consecutive elements of a memref, with the same attribute.
-    VectorStore(u32) = "vector.store" [];
+    VectorStore(u32) = "vector.store" [Kernel];
     /// A vector's element at this position.
     VectorExtract(u32) = "vector.extract" [Pure];
     /// A vector of its operands.
@@ -188,11 +193,11 @@ ops! {
 
     /// A new buffer whose contents are undefined. It takes one `index` for each dynamic size, and then for each symbol of
     /// its layout.
-    Alloc = "memref.alloc" [Droppable];
+    Alloc = "memref.alloc" [Droppable, Host];
     /// Releases a buffer.
-    Dealloc = "memref.dealloc" [];
+    Dealloc = "memref.dealloc" [Host];
     /// Workgroup memory of a static size, in a kernel.
-    Alloca = "memref.alloca" [Droppable];
+    Alloca = "memref.alloca" [Droppable, Kernel];
     /// The size of a memref along the axis that the second operand gives.
     MemRefDim = "memref.dim" [Pure];
     /// Reads a memref at one `index` for each axis.
@@ -204,39 +209,39 @@ ops! {
     /// Starts to copy elements to another memory space. The operands are the source and its index, the target and its
     /// index, the number of elements, the tag and its index, and perhaps a stride and the elements per stride, which
     /// apply to the side that is on the device.
-    DmaStart = "memref.dma_start" [];
+    DmaStart = "memref.dma_start" [Host];
     /// Waits for the copies that were started with a tag. The operands are the tag, its index and the number of elements.
-    DmaWait = "memref.dma_wait" [];
+    DmaWait = "memref.dma_wait" [Host];
 
     /// A read-only device buffer that holds its operand, a tensor that depends only on constants.
-    BufferConstant = "seq.constant" [Pure];
+    BufferConstant = "seq.constant" [Pure, Host];
     /// Runs a kernel on buffers. The operands are the workload (x, y, z), the bindings and the parameters. A binding of
     /// rank 1 takes a buffer of any rank, and sees it flat.
-    DynamicDispatch(EntryRef) = "seq.dynamic_dispatch" [];
+    DynamicDispatch(EntryRef) = "seq.dynamic_dispatch" [Host];
     /// The same over a constant workload.
-    StaticDispatch(EntryRef, [u64; 3]) = "seq.static_dispatch" [];
+    StaticDispatch(EntryRef, [u64; 3]) = "seq.static_dispatch" [Host];
     /// Calls the Rust function that the app registered under this name.
-    CallImport(Arc<str>) = "seq.call_import" [];
+    CallImport(Arc<str>) = "seq.call_import" [Host];
     /// The sizes of a buffer, as one `index` for each axis.
-    Shape = "seq.shape" [Pure];
+    Shape = "seq.shape" [Pure, Host];
     /// The number of elements of a buffer.
-    Length = "seq.length" [Pure];
+    Length = "seq.length" [Pure, Host];
     /// The byte offset of an index in a row-major shape, for elements of this many bytes. The operands are the sizes and
     /// then the index.
-    ComputeOffset(u32) = "seq.compute_offset" [Pure];
+    ComputeOffset(u32) = "seq.compute_offset" [Pure, Host];
     /// That offset, and the byte length of the block that starts there. The operands are the sizes, the index and the
     /// block's lengths. A block that is not contiguous is an error.
-    ComputeRange(u32) = "seq.compute_range" [Pure];
+    ComputeRange(u32) = "seq.compute_range" [Pure, Host];
     /// Copies bytes, as if through a temporary. The operands are the source, the offset in it, the target, the offset in
     /// it, and the length.
-    DynamicCopy = "seq.dynamic_copy" [];
+    DynamicCopy = "seq.dynamic_copy" [Host];
     /// The same over a constant range. The operands are the source and the target.
-    StaticCopy(CopyRange) = "seq.static_copy" [];
+    StaticCopy(CopyRange) = "seq.static_copy" [Host];
     /// Fills bytes with copies of a scalar of 1, 2, 4 or 8 bytes, the last of which may be cut short. The operands are
     /// the buffer, the scalar, the offset and the length.
-    DynamicFill = "seq.dynamic_fill" [];
+    DynamicFill = "seq.dynamic_fill" [Host];
     /// The same with a constant scalar and range. The operand is the buffer.
-    StaticFill(FillRange) = "seq.static_fill" [];
+    StaticFill(FillRange) = "seq.static_fill" [Host];
 }
 
 impl OpKind {
@@ -253,6 +258,34 @@ impl OpKind {
     /// Whether its regions see no value from outside.
     pub fn is_isolated(&self) -> bool {
         self.traits().contains(&Trait::Isolated)
+    }
+
+    /// Whether it is a `gl` or a `seq` op, and not one of upstream MLIR.
+    pub fn is_own(&self) -> bool {
+        self.name().starts_with("gl.") || self.name().starts_with("seq.")
+    }
+
+    /// Whether its first three operands are a workload.
+    pub fn takes_workload(&self) -> bool {
+        matches!(self, Self::DispatchRegion | Self::Dispatch(_) | Self::DynamicDispatch(_))
+    }
+
+    /// The number of its regions.
+    pub fn region_count(&self) -> usize {
+        match self {
+            Self::If | Self::While => 2,
+            Self::For => 1,
+            _ => self.is_isolated().into(),
+        }
+    }
+
+    /// The op that ends its regions, where text may leave that out if it has no operands.
+    pub(super) fn implied_terminator(&self) -> Option<Self> {
+        match self {
+            Self::For | Self::If => Some(Self::ScfYield),
+            Self::Entry(_) => Some(Self::Yield),
+            _ => None,
+        }
     }
 
     /// The blocks that it may jump to.

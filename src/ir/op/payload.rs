@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::scalar::keywords;
 use crate::ir::{Elements, Expr, ScalarType, Signature, Type};
 
 /// The value of `arith.constant`.
@@ -198,22 +199,20 @@ pub struct FillRange {
     pub length: u64,
 }
 
-/// An axis of the grid or of a workgroup.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[expect(missing_docs, reason = "the names say it all")]
-pub enum Axis {
-    X,
-    Y,
-    Z,
+keywords! {
+    /// An axis of the grid or of a workgroup.
+    Axis {
+        X "x" "The first.",
+        Y "y" "The second.",
+        Z "z" "The third.",
+    }
 }
 
-/// How `gl.subgroup_reduce` combines lanes.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum LaneCombiner {
-    /// The sum.
-    Add,
-    /// The minimum. Integers are signed, and a NaN is ignored.
-    Min,
-    /// The maximum. Integers are signed, and a NaN is ignored.
-    Max,
+keywords! {
+    /// How `gl.subgroup_reduce` combines lanes.
+    LaneCombiner {
+        Add "add" "The sum.",
+        Min "min" "The minimum. Integers are signed, and a NaN is ignored.",
+        Max "max" "The maximum. Integers are signed, and a NaN is ignored.",
+    }
 }

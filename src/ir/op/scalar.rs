@@ -19,7 +19,7 @@ pub enum ScalarClass {
     Cast,
 }
 
-macro_rules! predicates {
+macro_rules! keywords {
     ($(#[$doc:meta])* $name:ident { $($variant:ident $keyword:literal $summary:literal,)* }) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,7 +28,7 @@ macro_rules! predicates {
         }
 
         impl $name {
-            /// Every predicate, in the order of upstream MLIR's numbers for them.
+            /// Every case. Predicates are in the order of upstream MLIR's numbers for them.
             pub const ALL: &[Self] = &[$(Self::$variant),*];
 
             /// Its name in text.
@@ -41,7 +41,9 @@ macro_rules! predicates {
     };
 }
 
-predicates! {
+pub(super) use keywords;
+
+keywords! {
     /// What `arith.cmpi` tests.
     IntPredicate {
         Eq "eq" "Equal.",
@@ -57,7 +59,7 @@ predicates! {
     }
 }
 
-predicates! {
+keywords! {
     /// What `arith.cmpf` tests. Two floats are *unordered* if either is NaN.
     FloatPredicate {
         False "false" "Never.",

@@ -1,12 +1,12 @@
 //! The result types of the scalar and tensor ops. The builder and the verifier share these rules.
 
 use super::{Contraction, Convolution, OpKind, Reduction, ScalarClass, ScalarOp, View};
-use crate::ir::{Expr, ScalarType, Type};
+use crate::ir::{Expr, ScalarType, Signature, Type};
 
 /// The result types, or the rule that is broken.
-type Ruling<T> = Result<T, String>;
+pub type Ruling<T> = Result<T, String>;
 
-fn ensure(holds: bool, reason: impl FnOnce() -> String) -> Ruling<()> {
+pub fn ensure(holds: bool, reason: impl FnOnce() -> String) -> Ruling<()> {
     if holds { Ok(()) } else { Err(reason()) }
 }
 
@@ -16,13 +16,14 @@ impl OpKind {
     /// `element` is the result's element type, which only a cast and `gl.generate` need.
     pub fn result_types(&self, operands: &[Type], element: Option<ScalarType>) -> Ruling<Vec<Type>> {
         let stated = || element.ok_or_else(|| "its result type must be stated".to_owned());
+        let is_ranked_tensor = |ty: &Type| ty.is_tensor() && ty.is_ranked();
         let all_tensors =
-            || ensure(operands.iter().all(Type::is_tensor), || format!("it takes tensors, not {operands:?}"));
+            || ensure(operands.iter().all(is_ranked_tensor), || format!("it takes ranked tensors, not {operands:?}"));
         let result = match (self, operands) {
             (Self::Scalar(op), _) => scalar(*op, operands, stated)?,
             (Self::Size(size), []) if !size.has_vars() => Type::INDEX,
             (Self::TensorDim, [tensor, Type::Scalar(ScalarType::Index)]) if tensor.is_tensor() => Type::INDEX,
-            (Self::Extract, [tensor, index @ ..]) if tensor.is_tensor() => {
+            (Self::Extract, [tensor, index @ ..]) if is_ranked_tensor(tensor) => {
                 ensure(index.len() == tensor.rank() && index.iter().all(|ty| *ty == Type::INDEX), || {
                     format!("it takes one index for each axis of {tensor}")
                 })?;
@@ -43,6 +44,17 @@ impl OpKind {
         };
         Ok(vec![result])
     }
+
+    /// What the region of a tensor op takes and yields, given the op's own types.
+    pub fn body_signature(&self, operands: &[Type], results: &[Type]) -> Option<Signature> {
+        let elements: Vec<Type> = results.iter().map(|ty| ty.element().into()).collect();
+        let arguments = match self {
+            Self::Generate(shape) => [&vec![Type::INDEX; shape.len()], operands].concat(),
+            Self::Reduce(_) => [&elements[..], &elements].concat(),
+            _ => return None,
+        };
+        Some(Signature { arguments, results: elements })
+    }
 }
 
 fn scalar(op: ScalarOp, operands: &[Type], stated: impl FnOnce() -> Ruling<ScalarType>) -> Ruling<Type> {
@@ -50,7 +62,8 @@ fn scalar(op: ScalarOp, operands: &[Type], stated: impl FnOnce() -> Ruling<Scala
     let values = if op == ScalarOp::Select { &operands[1..] } else { operands };
     let ty = &values[0];
     ensure(values.iter().all(|other| other == ty), || format!("its operands must have the same type, not {values:?}"))?;
-    ensure(op == ScalarOp::Select || ty.memory_space().is_none(), || format!("it cannot work on {ty}"))?;
+    let is_numeric = ty.memory_space().is_none() && !matches!(ty, Type::Function(_));
+    ensure(op == ScalarOp::Select || is_numeric, || format!("it cannot work on {ty}"))?;
     let expect = |float: bool| {
         ensure(ty.element().is_float() == float, || {
             format!("it takes {}, not {ty}", if float { "floats" } else { "integers" })
@@ -64,7 +77,7 @@ fn scalar(op: ScalarOp, operands: &[Type], stated: impl FnOnce() -> Ruling<Scala
         ScalarClass::CompareFloats | ScalarClass::ClassifyFloat => expect(true).map(|()| booleans()),
         ScalarClass::Select => {
             let condition = &operands[0];
-            ensure(*condition == ScalarType::I1.into() || *condition == booleans(), || {
+            ensure(*condition == ScalarType::I1.into() || (is_numeric && *condition == booleans()), || {
                 format!("its condition must be i1 or {}, not {condition}", booleans())
             })?;
             Ok(ty.clone())
