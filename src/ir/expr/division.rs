@@ -164,10 +164,15 @@ impl Term {
         let mut factors = self.factors.clone();
         factors
             .retain(|atom| unmatched.iter().position(|other| other == atom).map(|at| unmatched.remove(at)).is_some());
-        let (mut a, mut b) = (self.coefficient.unsigned_abs(), other.coefficient.unsigned_abs());
-        while b != 0 {
-            (a, b) = (b, a % b);
-        }
-        Term { factors, coefficient: a as i64 }
+        Term { factors, coefficient: common_divisor(self.coefficient, other.coefficient) }
     }
+}
+
+/// The greatest common divisor.
+pub fn common_divisor(a: i64, b: i64) -> i64 {
+    let (mut a, mut b) = (a.unsigned_abs(), b.unsigned_abs());
+    while b != 0 {
+        (a, b) = (b, a % b);
+    }
+    a as i64
 }

@@ -17,6 +17,7 @@ use std::sync::Arc;
 use smallvec::{SmallVec, smallvec};
 
 pub use bounds::InRange;
+pub use division::common_divisor;
 pub use shape::{delinearize, element_count, identity_index, linearize, static_shape};
 
 /// A size or an index.

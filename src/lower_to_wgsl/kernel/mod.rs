@@ -1,0 +1,258 @@
+//! What the schedules build kernels with.
+//!
+//! [`Kernel`] appends scalar ops and loops to an entry point. It computes each pure op once, outside every loop that it
+//! does not depend on, so a schedule can write `a[i][k]` in its innermost loop and get hoisted address arithmetic.
+//! Indices stay [`Expr`]s until they are used, so that the views of a region cancel against a schedule's tiling.
+
+mod fused;
+mod index;
+mod memory;
+mod scalar_body;
+
+use rustc_hash::FxHashMap;
+
+pub(super) use fused::{Computed, Index};
+pub(super) use memory::Source;
+
+use crate::ir::{
+    Axis, Block, Builder, Constant, Expr, Location, Module, Op, OpKind, Position, ScalarClass, ScalarOp, ScalarType,
+    Type, Value, Values,
+};
+
+/// A kernel's body, being built.
+pub(super) struct Kernel<'m> {
+    pub module: &'m mut Module,
+    location: Location,
+    /// The open blocks, outermost first.
+    scopes: Vec<Scope>,
+    /// The scope that defines each value. Those not listed are in the outermost.
+    depths: FxHashMap<Value, usize>,
+    /// How to read the region's tensors that are in memory.
+    pub sources: FxHashMap<Value, Source>,
+    /// The sizes that the kernel takes as parameters, with the arguments that hold them.
+    pub parameters: Vec<(Expr, Value)>,
+    /// A bound on the loop iterations that one invocation runs.
+    pub iterations: Expr,
+}
+
+struct Scope {
+    block: Block,
+    /// The loop or branch in this scope that is still being built.
+    open_op: Option<Op>,
+    /// How many times the block can run.
+    runs: Expr,
+    computed: FxHashMap<(OpKind, Values, Type), Value>,
+    indices: FxHashMap<Expr, Value>,
+}
+
+impl Scope {
+    fn new(block: Block, runs: Expr) -> Self {
+        Self { block, open_op: None, runs, computed: FxHashMap::default(), indices: FxHashMap::default() }
+    }
+}
+
+impl<'m> Kernel<'m> {
+    pub fn new(module: &'m mut Module, body: Block, location: Location) -> Self {
+        Self {
+            module,
+            location,
+            scopes: vec![Scope::new(body, 1.into())],
+            depths: FxHashMap::default(),
+            sources: FxHashMap::default(),
+            parameters: Vec::new(),
+            iterations: Expr::default(),
+        }
+    }
+
+    fn innermost(&self) -> usize {
+        self.scopes.len() - 1
+    }
+
+    fn depth(&self, value: Value) -> usize {
+        self.depths.get(&value).copied().unwrap_or(0)
+    }
+
+    fn builder(&mut self, depth: usize) -> Builder<'_> {
+        let scope = &self.scopes[depth];
+        let position = scope.open_op.map_or(Position::End(scope.block), Position::Before);
+        Builder { module: self.module, position, location: self.location.clone() }
+    }
+
+    /// Adds an op that has an effect, here and now.
+    pub fn push(&mut self, kind: OpKind, operands: &[Value], results: impl IntoIterator<Item = Type>) -> Op {
+        let depth = self.innermost();
+        let op = self.builder(depth).push(kind, operands, results);
+        self.depths.extend(self.module[op].results.iter().map(|&result| (result, depth)));
+        op
+    }
+
+    /// The result of an op that depends only on its operands: computed once, as early as they allow.
+    pub fn compute(&mut self, kind: OpKind, operands: &[Value], result: Type) -> Value {
+        let depth = operands.iter().map(|&operand| self.depth(operand)).max().unwrap_or(0);
+        self.compute_at(depth, kind, operands, result)
+    }
+
+    fn compute_at(&mut self, depth: usize, kind: OpKind, operands: &[Value], result: Type) -> Value {
+        let key = (kind, Values::from(operands), result);
+        if let Some(&known) = self.scopes[..=depth].iter().rev().find_map(|scope| scope.computed.get(&key)) {
+            return known;
+        }
+        let mut builder = self.builder(depth);
+        let op = builder.push(key.0.clone(), operands, [key.2.clone()]);
+        let value = builder.folded(op)[0];
+        if self.module.producer(value) == Some(op) {
+            self.depths.insert(value, depth);
+        }
+        self.scopes[depth].computed.insert(key, value);
+        value
+    }
+
+    /// A scalar op other than a cast.
+    pub fn scalar(&mut self, op: ScalarOp, operands: &[Value]) -> Value {
+        let result = match (op.class(), operands.last()) {
+            (ScalarClass::Integer(_) | ScalarClass::Float(_) | ScalarClass::Select, Some(&last)) => {
+                self.module.ty(last).clone()
+            }
+            _ => ScalarType::I1.into(),
+        };
+        self.compute(op.into(), operands, result)
+    }
+
+    pub fn constant(&mut self, ty: ScalarType, bits: u64) -> Value {
+        self.builder(0).scalar_bits(ty, bits)
+    }
+
+    fn known_bits(&self, value: Value) -> Option<u64> {
+        self.module.as_constant(value).and_then(Constant::as_splat)
+    }
+
+    /// `a * b + sum`.
+    pub fn multiply_add(&mut self, a: Value, b: Value, sum: Value) -> Value {
+        let ty = self.module.ty(sum).clone();
+        let (kind, operands) = if ty.element().is_float() {
+            (ScalarOp::Fma, vec![a, b, sum])
+        } else {
+            (ScalarOp::AddI, vec![self.scalar(ScalarOp::MulI, &[a, b]), sum])
+        };
+        // No two of these are alike, and their order is the schedule's to choose.
+        let op = self.push(kind.into(), &operands, [ty]);
+        self.module[op].results[0]
+    }
+
+    /// The workgroup's number, out of `count`.
+    pub fn workgroup_id(&mut self, count: &Expr) -> Expr {
+        let id = self.compute(OpKind::WorkgroupId(Axis::X), &[], Type::INDEX);
+        Self::var(id, count)
+    }
+
+    /// The invocation's number in its workgroup of `size`.
+    pub fn local_id(&mut self, size: i64) -> Expr {
+        let id = self.compute(OpKind::LocalId(Axis::X), &[], Type::INDEX);
+        Self::var(id, &size.into())
+    }
+
+    pub fn barrier(&mut self) {
+        self.push(OpKind::Barrier, &[], []);
+    }
+
+    /// Gives the open op `op` a block that runs `runs` times for each time that the op does.
+    fn nest(
+        &mut self,
+        op: Op,
+        arguments: Vec<Type>,
+        runs: &Expr,
+        body: impl FnOnce(&mut Self, &[Value]) -> Vec<Value>,
+    ) {
+        let (outer, block) = (self.innermost(), self.module.add_body(op, arguments));
+        let arguments = self.module[block].arguments.clone();
+        self.depths.extend(arguments.iter().map(|&argument| (argument, outer + 1)));
+        self.scopes[outer].open_op = Some(op);
+        self.scopes.push(Scope::new(block, &self.scopes[outer].runs * runs));
+        let yielded = body(self, &arguments);
+        self.push(OpKind::ScfYield, &yielded, []);
+        self.scopes.pop();
+        self.scopes[outer].open_op = None;
+    }
+
+    /// A loop over `bounds` (start, end and step) that runs at most `trips` times. Returns the last carried values.
+    fn counted_loop(
+        &mut self,
+        bounds: [Value; 3],
+        trips: &Expr,
+        first: &[Value],
+        body: impl FnOnce(&mut Self, Value, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        // A driver that counts iterations also counts the one that leaves the loop.
+        self.iterations = &self.iterations + &self.scopes[self.innermost()].runs * (trips + 1);
+        let op = self.push(OpKind::For, &[&bounds, first].concat(), self.module.types(first));
+        let arguments = self.module.types(&[&bounds[..1], first].concat());
+        self.nest(op, arguments, trips, |kernel, arguments| body(kernel, arguments[0], &arguments[1..]));
+        self.module[op].results.to_vec()
+    }
+
+    /// Runs `body` for each step in `0..count`, passing on what it returns.
+    pub fn repeat(
+        &mut self,
+        count: &Expr,
+        first: &[Value],
+        body: impl FnOnce(&mut Self, Expr, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        match count.as_constant() {
+            Some(..=0) => first.to_vec(),
+            Some(1) => body(self, 0.into(), first),
+            _ => {
+                let bounds = [&0.into(), count, &1.into()].map(|bound| self.index(bound));
+                self.counted_loop(bounds, count, first, |kernel, step, carried| {
+                    body(kernel, Self::var(step, count), carried)
+                })
+            }
+        }
+    }
+
+    /// Runs `body` for `start`, `start + step` and so on below `end`, which it does at most `trips` times.
+    pub fn stride(
+        &mut self,
+        (start, end, step): (&Expr, &Expr, i64),
+        trips: i64,
+        first: &[Value],
+        body: impl FnOnce(&mut Self, Expr, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let bounds = [start, end, &step.into()].map(|bound| self.index(bound));
+        self.counted_loop(bounds, &trips.into(), first, |kernel, item, carried| {
+            body(kernel, Self::var(item, end), carried)
+        })
+    }
+
+    /// Runs `body` if `condition` is true.
+    pub fn when(&mut self, condition: Value, body: impl FnOnce(&mut Self)) {
+        match self.known_bits(condition) {
+            Some(0) => {}
+            Some(_) => body(self),
+            None => {
+                let op = self.push(OpKind::If, &[condition], []);
+                self.nest(op, Vec::new(), &1.into(), |kernel, _| {
+                    body(kernel);
+                    Vec::new()
+                });
+                self.module.add_region(op);
+            }
+        }
+    }
+
+    /// The values, of the given types, that `branch` returns when it is told whether `condition` is true.
+    pub fn choose(
+        &mut self,
+        condition: Value,
+        types: Vec<Type>,
+        mut branch: impl FnMut(&mut Self, bool) -> Vec<Value>,
+    ) -> Vec<Value> {
+        if let Some(bits) = self.known_bits(condition) {
+            return branch(self, bits != 0);
+        }
+        let op = self.push(OpKind::If, &[condition], types);
+        for taken in [true, false] {
+            self.nest(op, Vec::new(), &1.into(), |kernel, _| branch(kernel, taken));
+        }
+        self.module[op].results.to_vec()
+    }
+}

@@ -1,0 +1,94 @@
+//! Several invocations of a workgroup working through one sum.
+
+use crate::ir::{Expr, Value};
+use crate::lower_to_wgsl::kernel::Kernel;
+
+/// How many partial results one invocation combines between two barriers.
+const FAN_IN: i64 = 16;
+
+/// An invocation's place among those that share a sum. A workgroup holds several such teams.
+pub(super) struct Team {
+    pub member: Expr,
+    /// A power of two.
+    pub members: i64,
+    pub team: Expr,
+    pub teams: i64,
+}
+
+impl Team {
+    /// Visits this member's share of the items `0..count`, `run` at a time, passing on what `body` returns.
+    ///
+    /// Up to `unrolled` steps are written out. Later sweeps then find their loads already made.
+    pub fn sweep(
+        &self,
+        kernel: &mut Kernel<'_>,
+        (count, run, unrolled): (&Expr, i64, i64),
+        first: &[Value],
+        body: &mut dyn FnMut(&mut Kernel<'_>, &[Expr], &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let items = |start: Expr, length: i64| (0..length).map(|item| &start + item).collect::<Vec<_>>();
+        let steps = count.floor_div(self.members * run);
+        let mut whole_step = |kernel: &mut Kernel<'_>, step: Expr, carried: &[Value]| {
+            body(kernel, &items((step * self.members + &self.member) * run, run), carried)
+        };
+        let carried = match steps.as_constant() {
+            Some(steps) if steps <= unrolled => {
+                (0..steps).fold(first.to_vec(), |carried, step| whole_step(kernel, step.into(), &carried))
+            }
+            _ => kernel.repeat(&steps, first, whole_step),
+        };
+
+        let done = steps * self.members * run;
+        match (count - &done).as_constant() {
+            Some(0) => carried,
+            Some(left) if self.members == 1 => body(kernel, &items(done, left), &carried),
+            _ => {
+                let unit = if count.modulo(run) == 0 { run } else { 1 };
+                let range = (&(done.floor_div(unit) + &self.member), &count.floor_div(unit), self.members);
+                kernel.stride(range, run / unit, &carried, |kernel, item, carried| {
+                    body(kernel, &items(item * unit, unit), carried)
+                })
+            }
+        }
+    }
+
+    /// Gives every member the combination of all members' `partial` results. The whole workgroup must get here.
+    pub fn combine(
+        &self,
+        kernel: &mut Kernel<'_>,
+        mut partial: Vec<Value>,
+        combine: impl Fn(&mut Kernel<'_>, &[Value], &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        // Each round leaves a sixteenth as many distinct results, and has memory of its own, so it needs one barrier.
+        let mut distinct = self.members;
+        while distinct > 1 {
+            let slot = |member: Expr| member * self.teams + &self.team;
+            let elements: Vec<_> = partial.iter().map(|&value| kernel.module.ty(value).element()).collect();
+            let shared: Vec<_> =
+                elements.into_iter().map(|element| kernel.shared(distinct * self.teams, element)).collect();
+            kernel.when_in_range(&self.member, &distinct.into(), |kernel, member| {
+                shared
+                    .iter()
+                    .zip(&partial)
+                    .for_each(|(&memory, &value)| kernel.write(memory, &[slot(member.clone())], &[value]));
+            });
+            kernel.barrier();
+
+            let fan_in = distinct.min(FAN_IN);
+            distinct /= fan_in;
+            let is_needed =
+                kernel.is_in_range(&if distinct == 1 { 0.into() } else { self.member.clone() }, &distinct.into());
+            partial = kernel.choose(is_needed, kernel.module.types(&partial), |kernel, is_needed| {
+                let slots = (0..fan_in).map(|other| slot(self.member.modulo(distinct) + other * distinct));
+                let mut gathered = partial.clone();
+                for (position, slot) in slots.enumerate().filter(|_| is_needed) {
+                    let next: Vec<_> =
+                        shared.iter().map(|&memory| kernel.read(memory, std::slice::from_ref(&slot))[0]).collect();
+                    gathered = if position == 0 { next } else { combine(kernel, &gathered, &next) };
+                }
+                gathered
+            });
+        }
+        partial
+    }
+}

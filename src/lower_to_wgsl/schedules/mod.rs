@@ -1,0 +1,88 @@
+//! The schedules: each turns a kind of dispatch region into a loop nest, with parameters that suit the target.
+//!
+//! Hardware wants large workgroups whose neighbouring invocations touch neighbouring memory. Lavapipe runs eight
+//! invocations as one SIMD vector: a load whose address is the same in all eight is cheap, any other is a gather that
+//! costs about ten times as much, and so does every store.
+
+mod contraction;
+mod cooperate;
+mod map;
+mod row;
+
+use super::kernel::Kernel;
+use super::packing::Packed;
+use super::region::Region;
+use crate::ir::{Expr, Module, Value};
+use crate::{DeviceClass, Target};
+
+/// The lanes of a software rasteriser's SIMD vector.
+const SOFTWARE_LANES: i64 = 8;
+
+/// How a kernel is dispatched.
+pub(super) struct Launch {
+    /// The amount of work.
+    pub workload: Expr,
+    /// How much of it one workgroup does.
+    pub tile: i64,
+    pub workgroup_size: i64,
+}
+
+/// A way to run a region, with its parameters chosen.
+pub(super) trait Schedule {
+    /// Says what the kernel does, as an identifier.
+    fn name(&self) -> String;
+
+    /// Builds the kernel's body. `outputs` are the bindings for the region's results.
+    fn build(&self, kernel: &mut Kernel<'_>, region: &Region, outputs: &[Value]) -> Launch;
+}
+
+/// The kernels for one region.
+pub(super) struct Plan {
+    pub general: Box<dyn Schedule>,
+    /// A kernel to use instead when the size is at most the number.
+    pub small: Option<(Expr, i64, Box<dyn Schedule>)>,
+    /// The constants that both read packed.
+    pub packed: Vec<Packed>,
+}
+
+/// Chooses the schedules for `region`. `is_constant` says which of its arguments are.
+pub(super) fn plan(module: &Module, region: &Region, is_constant: &[bool], target: &Target) -> Plan {
+    let general: Box<dyn Schedule> = match (region.roots.first(), &region.loops.reduced) {
+        (Some(&root), None) => return contraction::plan(module, root, is_constant, target),
+        (Some(_), Some(axes)) => Box::new(row::Rows::new(module, region, axes, target)),
+        (None, _) => Box::new(map::Map::new(module, region, target)),
+    };
+    Plan { general, small: None, packed: Vec::new() }
+}
+
+/// The workgroup size for kernels whose invocations hardly cooperate.
+fn plain_workgroup_size(target: &Target) -> i64 {
+    let preferred = if target.class == DeviceClass::Hardware { 128 } else { SOFTWARE_LANES };
+    preferred.min(power_of_two_below(target.workgroup_size.into()))
+}
+
+/// The longest of the usual vector widths, up to `longest`, that provably divides `length`.
+fn run_dividing(length: &Expr, longest: i64) -> i64 {
+    [8, 4, 2].into_iter().find(|&run| run <= longest && length.modulo(run) == 0).unwrap_or(1)
+}
+
+/// The greatest power of two that is at most `limit`, or 1.
+fn power_of_two_below(limit: i64) -> i64 {
+    1 << limit.max(1).ilog2()
+}
+
+/// The least power of two that is at least `least`.
+fn power_of_two_above(least: i64) -> i64 {
+    power_of_two_below(least.saturating_mul(2) - 1)
+}
+
+/// What a size is taken to be when choosing parameters.
+fn typical(size: &Expr) -> i64 {
+    size.evaluate(&[], &|_| Some(128)).unwrap_or(1).clamp(1, 1 << 31)
+}
+
+/// A shape as part of an identifier, such as `3x64xN`.
+fn shape_name<'a>(shape: impl IntoIterator<Item = &'a Expr>) -> String {
+    let sizes = shape.into_iter().map(|size| size.as_constant().map_or("N".to_owned(), |size| size.to_string()));
+    sizes.collect::<Vec<_>>().join("x")
+}

@@ -1,0 +1,135 @@
+//! The row schedule: reductions over the same axes, and all that depends on them, in one kernel.
+//!
+//! A team of invocations makes one pass over its row for each reduction, and a last one to store the results that have
+//! an element for each of the row's. A short row is written out, and so stays in registers from pass to pass.
+
+use super::cooperate::Team;
+use super::{
+    Launch, Schedule, plain_workgroup_size, power_of_two_above, power_of_two_below, run_dividing, shape_name, typical,
+};
+use crate::ir::expr::{delinearize, element_count, identity_index};
+use crate::ir::{Expr, Module, OpKind, Value};
+use crate::lower_to_wgsl::kernel::{Computed, Index, Kernel};
+use crate::lower_to_wgsl::region::{Access, Region, RegionResult};
+use crate::{DeviceClass, Target};
+
+/// The most elements of a row that an invocation keeps in registers.
+const HELD_ELEMENTS: i64 = 32;
+
+pub(super) struct Rows {
+    /// The loops with the reduced axes, or the others, set to size 1.
+    row_shape: Vec<Expr>,
+    reduced_shape: Vec<Expr>,
+    /// The invocations that share a row, and the rows in a workgroup.
+    members: i64,
+    teams: i64,
+    /// Whether a row's elements are neighbours in memory. If not, neighbouring rows are.
+    is_contiguous: bool,
+    run: i64,
+}
+
+impl Rows {
+    pub fn new(module: &Module, region: &Region, axes: &[usize], target: &Target) -> Self {
+        let shape = &region.loops.shape;
+        let only = |reduced: bool| -> Vec<Expr> {
+            (0..shape.len())
+                .map(|axis| if axes.contains(&axis) == reduced { shape[axis].clone() } else { 1.into() })
+                .collect()
+        };
+        let (row_shape, reduced_shape) = (only(false), only(true));
+        let length = element_count(&reduced_shape);
+        let (rows, typical_length) = (typical(&element_count(&row_shape)), typical(&length));
+        let access = Access::of(module, module[region.roots[0]].operands[0], identity_index(shape));
+        let is_contiguous =
+            reduced_shape.iter().rposition(|size| *size != 1).is_some_and(|axis| access.stride(axis, shape.len()) == 1);
+        let run = if is_contiguous { run_dividing(&length, 4) } else { 1 };
+
+        let workgroup_size = plain_workgroup_size(target);
+        let members = match target.class {
+            _ if typical_length < HELD_ELEMENTS => 1,
+            // Barriers are dear here, so lanes share a row only when they would otherwise be idle.
+            DeviceClass::Software => workgroup_size / power_of_two_above(rows).min(workgroup_size),
+            // Enough members for coalesced loads, and more where there are too few rows to fill the device.
+            DeviceClass::Hardware if is_contiguous => {
+                power_of_two_above(typical_length / 16).max(32).min(power_of_two_below(typical_length / run))
+            }
+            DeviceClass::Hardware => power_of_two_below((1 << 14) / rows)
+                .min(power_of_two_below(typical_length / 8))
+                .min((workgroup_size / rows).max(8)),
+        };
+        let partials: u32 = region
+            .roots
+            .iter()
+            .flat_map(|&root| &module[root].results)
+            .map(|&result| module.ty(result).element().bits().max(32) / 8)
+            .sum();
+        let has_room = i64::from(partials) * workgroup_size * 2 <= target.workgroup_bytes.into();
+        let members = if has_room { power_of_two_below(members).min(workgroup_size) } else { 1 };
+        Self { row_shape, reduced_shape, members, teams: workgroup_size / members, is_contiguous, run }
+    }
+}
+
+impl Schedule for Rows {
+    fn name(&self) -> String {
+        format!("reduce_{}", shape_name(&[element_count(&self.row_shape), element_count(&self.reduced_shape)]))
+    }
+
+    fn build(&self, kernel: &mut Kernel<'_>, region: &Region, outputs: &[Value]) -> Launch {
+        let Self { members, teams, run, .. } = *self;
+        let (rows, length) = (element_count(&self.row_shape), element_count(&self.reduced_shape));
+        let local = kernel.local_id(members * teams);
+        let (member, team) = match self.is_contiguous {
+            true => (local.modulo(members), local.floor_div(members)),
+            false => (local.floor_div(teams), local.modulo(teams)),
+        };
+        // Teams past the last row repeat it, since every invocation must reach the barriers.
+        let row = kernel.workgroup_id(&rows.ceil_div(teams)) * teams + &team;
+        let is_real = kernel.is_in_range(&row, &rows);
+        let row_index = delinearize(&kernel.clamp(&row, &rows), &self.row_shape);
+        let points = |items: &[Expr]| -> Vec<Index> {
+            let point =
+                |item| delinearize(item, &self.reduced_shape).into_iter().zip(&row_index).map(|(a, b)| a + b).collect();
+            items.iter().map(point).collect()
+        };
+        let team = Team { member, members, team, teams };
+        let pass = (&length, run, HELD_ELEMENTS / run);
+
+        let mut computed = Computed::default();
+        for &root in &region.roots {
+            let data = kernel.module[root].clone();
+            let OpKind::Reduce(reduction) = &data.kind else { continue };
+            let types = kernel.module.types(&data.results);
+            let identities: Vec<_> = types
+                .iter()
+                .zip(&reduction.identities)
+                .map(|(ty, &bits)| kernel.constant(ty.element(), bits))
+                .collect();
+            let partial = team.sweep(kernel, pass, &identities, &mut |kernel, items, partial| {
+                let columns: Vec<_> =
+                    data.operands.iter().map(|&operand| kernel.load(operand, &points(items), &computed)).collect();
+                (0..items.len()).fold(partial.to_vec(), |partial, item| {
+                    kernel.combine(root, &partial, &columns.iter().map(|column| column[item]).collect::<Vec<_>>())
+                })
+            });
+            let totals = team.combine(kernel, partial, |kernel, a, b| kernel.combine(root, a, b));
+            computed.extend(data.results.iter().copied().zip(totals.into_iter().map(|total| vec![total])));
+        }
+
+        let is_per_row = |result: &RegionResult| region.loops.is_per_row(&result.placement);
+        kernel.when(is_real, |kernel| {
+            if region.results.iter().any(is_per_row) {
+                let is_first = kernel.is_in_range(&team.member, &1.into());
+                kernel.when(is_first, |kernel| {
+                    region.store(kernel, outputs, std::slice::from_ref(&row_index), &computed, is_per_row)
+                });
+            }
+            if !region.results.iter().all(is_per_row) {
+                team.sweep(kernel, pass, &[], &mut |kernel, items, _| {
+                    region.store(kernel, outputs, &points(items), &computed, |result| !is_per_row(result));
+                    Vec::new()
+                });
+            }
+        });
+        Launch { workload: rows, tile: teams, workgroup_size: members * teams }
+    }
+}

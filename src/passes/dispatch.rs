@@ -1,0 +1,42 @@
+//! The `dispatch` phase: every tensor op ends up in a region that one kernel can run.
+
+use super::{canonicalize, convolution, cse, fusion, split};
+use crate::ir::{Block, Module, Op, OpKind};
+use crate::{Result, Target};
+
+/// Turns the `optimized` phase into the `dispatch` phase. What is already in a region or a kernel is left alone.
+pub fn form_dispatches(module: &mut Module, target: &Target) -> Result<()> {
+    for op in host_ops(module) {
+        if let OpKind::Convolve(window) = module[op].kind.clone() {
+            convolution::lower_convolution(module, op, &window)?;
+        }
+    }
+    let mut pending = host_ops(module);
+    while let Some(op) = pending.pop() {
+        pending.extend(split::split(module, op, target)?);
+    }
+    canonicalize(module);
+    cse(module);
+    for block in host_blocks(module) {
+        fusion::fuse_block(module, block, target);
+    }
+    canonicalize(module);
+    Ok(())
+}
+
+/// The blocks that run on the host, each before those inside it.
+fn host_blocks(module: &Module) -> Vec<Block> {
+    let blocks_of = |op: Op| module[op].regions.iter().flat_map(|&region| module[region].blocks.iter().copied());
+    let functions = module.ops(module.top()).filter(|&op| matches!(module[op].kind, OpKind::Func(_)));
+    let mut blocks: Vec<Block> = functions.flat_map(blocks_of).collect();
+    let mut next = 0;
+    while let Some(&block) = blocks.get(next) {
+        blocks.extend(module.ops(block).filter(|&op| !module[op].kind.is_isolated()).flat_map(blocks_of));
+        next += 1;
+    }
+    blocks
+}
+
+fn host_ops(module: &Module) -> Vec<Op> {
+    host_blocks(module).into_iter().flat_map(|block| module.ops(block)).collect()
+}

@@ -1,0 +1,139 @@
+//! Which element of a value each point of a root's loops computes.
+//!
+//! This is what it means for a consumer to fit a root's loops: it has such a *placement*, so a kernel can compute it
+//! from what it holds in registers, and knows where to store it.
+
+use crate::ir::expr::{Atom, BinaryOp, element_count, identity_index, linearize};
+use crate::ir::{Expr, Module, Op, OpKind, Value, View};
+
+/// The loops of a group's root.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Loops {
+    /// The shape of a contraction's result, or of a reduction's operands.
+    pub shape: Vec<Expr>,
+    /// The axes of that shape that are reduced, unless the root is a contraction.
+    pub reduced: Option<Vec<usize>>,
+}
+
+impl Loops {
+    /// The loops of `op`, if it can be a root.
+    pub fn of(module: &Module, op: Op) -> Option<Self> {
+        let data = &module[op];
+        let (value, reduced) = match &data.kind {
+            OpKind::Contract(_) => (data.results[0], None),
+            OpKind::Reduce(reduction) => (data.operands[0], Some(reduction.axes.clone())),
+            _ => return None,
+        };
+        Some(Self { shape: module.ty(value).shape().to_vec(), reduced })
+    }
+
+    /// The placement of a root's own results.
+    pub fn root_placement(&self) -> Vec<Expr> {
+        let mut index = identity_index(&self.shape);
+        self.reduced.iter().flatten().for_each(|&axis| index[axis] = 0.into());
+        index
+    }
+
+    /// Whether a value with this placement has one element for a whole row.
+    pub fn is_per_row(&self, placement: &[Expr]) -> bool {
+        let mut reduced = self.reduced.iter().flatten();
+        !reduced.any(|&axis| placement.iter().any(|digit| digit.uses_var(axis as u32)))
+    }
+
+    /// The placement of the results of `op`, given those of its operands that have one. `None` if it does not fit.
+    pub fn place<'a>(
+        &self,
+        module: &Module,
+        op: Op,
+        placed: impl Fn(Value) -> Option<&'a [Expr]>,
+    ) -> Option<Vec<Expr>> {
+        let data = &module[op];
+        let mut placements = data.operands.iter().filter_map(|&operand| placed(operand));
+        match &data.kind {
+            OpKind::Scalar(_) => {
+                let shape = module.ty(data.results[0]).shape();
+                let first = placements.next().filter(|first| first.len() == shape.len())?;
+                placements.all(|other| other == first).then(|| first.to_vec())
+            }
+            OpKind::Reduce(_) if Self::of(module, op).as_ref() == Some(self) => {
+                let whole = identity_index(&self.shape);
+                placements.all(|placement| placement == whole).then(|| self.root_placement())
+            }
+            OpKind::View(view) if view.valid.is_empty() => {
+                let source = placed(data.operands[0])?;
+                let whole = identity_index(&self.shape);
+                if view.shape == self.shape && view.map == source {
+                    return Some(whole);
+                }
+                invert(view, module.ty(data.operands[0]).shape(), source)
+            }
+            _ => None,
+        }
+    }
+}
+
+/// A part of a view's index: `(var floordiv unit) mod radix`.
+struct Digit {
+    var: usize,
+    unit: Expr,
+    radix: Expr,
+    /// How far a step in it moves in the source.
+    stride: Expr,
+}
+
+impl Digit {
+    fn of(atom: &Atom, stride: Expr) -> Option<Self> {
+        let binary = match atom {
+            Atom::Var(var) => {
+                return Some(Self { var: var.id as usize, unit: 1.into(), radix: var.extent.clone(), stride });
+            }
+            Atom::Binary(binary) => binary,
+            Atom::Symbol(_) => return None,
+        };
+        let whole = Self::of(binary.lhs.as_atom()?, stride)?;
+        let high_radix = whole.radix.exact_div(&binary.rhs)?;
+        match binary.op {
+            BinaryOp::FloorDiv => Some(Self { unit: &whole.unit * &binary.rhs, radix: high_radix, ..whole }),
+            BinaryOp::Mod => Some(Self { radix: binary.rhs.clone(), ..whole }),
+            BinaryOp::Min | BinaryOp::Max => None,
+        }
+    }
+}
+
+/// The index at which `view` shows the source's element at `index`, if the view shows each element exactly once.
+fn invert(view: &View, source: &[Expr], index: &[Expr]) -> Option<Vec<Expr>> {
+    let mut position = linearize(&view.map, source);
+    let mut digits = Vec::new();
+    while position != 0 {
+        let atom = position.terms().first()?.factors.iter().find(|&atom| Expr::from(atom.clone()).has_vars())?.clone();
+        let (stride, rest) = position.factor_out(&atom);
+        digits.push(Digit::of(&atom, stride)?);
+        position = rest;
+    }
+    // The digits must make up each axis of the view, and also a position in the source.
+    for (var, size) in view.shape.iter().enumerate() {
+        in_radix_order(digits.iter().filter(|digit| digit.var == var).collect(), |digit| &digit.unit, size)?;
+    }
+    let digits = in_radix_order(digits.iter().collect(), |digit| &digit.stride, &element_count(source))?;
+    let radixes: Vec<Expr> = digits.iter().map(|digit| digit.radix.clone()).collect();
+    let mut inverse = vec![Expr::default(); view.shape.len()];
+    for (digit, value) in digits.iter().zip(View::reshape(&radixes, source).source_index(index)) {
+        inverse[digit.var] = &inverse[digit.var] + value * &digit.unit;
+    }
+    Some(inverse)
+}
+
+/// The digits from the highest down, if with these weights they count exactly to `total`.
+fn in_radix_order<'a>(
+    mut digits: Vec<&'a Digit>,
+    weight: impl Fn(&Digit) -> &Expr,
+    total: &Expr,
+) -> Option<Vec<&'a Digit>> {
+    let (mut ordered, mut next_weight) = (Vec::new(), Expr::from(1));
+    while !digits.is_empty() {
+        let digit = digits.swap_remove(digits.iter().position(|digit| *weight(digit) == next_weight)?);
+        next_weight = next_weight * &digit.radix;
+        ordered.insert(0, digit);
+    }
+    (next_weight == *total).then_some(ordered)
+}
