@@ -65,15 +65,17 @@ impl Expr {
         (rest == 0).then_some(quotient)
     }
 
-    /// Turns `(x floordiv d) * d + x mod d` back into `x` wherever that is simpler.
+    /// Turns `(x floordiv d) * d + x mod d` back into `x`.
     pub(super) fn recombined(mut self) -> Self {
         loop {
             let expand = |atom: &Atom| {
                 let Atom::Binary(remainder) = atom else { return None };
                 let Binary { op: BinaryOp::Mod, lhs, rhs, .. } = &**remainder else { return None };
-                let (cofactor, rest) = self.factor_out(atom);
-                let expanded = cofactor * (lhs - lhs.floor_div(rhs) * rhs) + rest;
-                (expanded.complexity() < self.complexity()).then_some(expanded)
+                let ((cofactor, rest), quotient) = (self.factor_out(atom), lhs.floor_div(rhs));
+                let expanded = cofactor * (lhs - &quotient * rhs) + rest;
+                let is_new = |atom: &&Atom| matches!(atom, Atom::Binary(_)) && lhs.atoms().all(|old| old != *atom);
+                let cancels = quotient.atoms().filter(is_new).all(|atom| expanded.atoms().all(|left| left != atom));
+                (cancels && expanded.complexity() < self.complexity()).then_some(expanded)
             };
             let Some(simpler) = self.atoms().find_map(expand) else { return self };
             self = simpler;

@@ -61,6 +61,9 @@ impl Plan<'_> {
     }
 
     fn try_join(&mut self, open: &mut Open, op: Op) -> bool {
+        if open.loops.reduced.is_none() && self.only_feeds_reductions(open, op) {
+            return false;
+        }
         let placed = |value| open.values.get(&value).map(|(placement, _)| &placement[..]);
         let Some(placement) = open.loops.place(self.module, op, placed) else { return false };
         let (reads, write_bindings) = self.needs_with(open, op);
@@ -72,6 +75,15 @@ impl Plan<'_> {
             self.join(open, op, placement);
         }
         fits
+    }
+
+    /// Whether `op` would be one more result to store, where the reductions that read it could as well compute it.
+    fn only_feeds_reductions(&self, open: &Open, op: Op) -> bool {
+        let data = &self.module[op];
+        let is_stored_anyway = |operand: &Value| self.module.uses(*operand).iter().any(|used| used.op != op);
+        let mut users = self.module.uses(data.results[0]).iter().map(|used| &self.module[used.op].kind);
+        users.all(|user| matches!(user, OpKind::Reduce(_)))
+            && data.operands.iter().filter(|operand| open.values.contains_key(operand)).all(is_stored_anyway)
     }
 
     /// What more the group would read with `op` in it, and the bindings that it might then write.

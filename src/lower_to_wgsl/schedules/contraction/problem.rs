@@ -144,11 +144,12 @@ impl Problem {
         self.axis(self.parallel().filter(|&index| Side::BOTH.iter().all(|&side| self.reads(side, index))).collect())
     }
 
-    /// Whether this loop slides a window: it shares an axis of an operand's tensor with a summed loop.
+    /// Whether this loop slides a window: its steps read some of the same elements, at different steps of the sum.
     pub fn slides(&self, index: usize) -> bool {
-        let mut digits = self.operands.iter().flat_map(|operand| &operand.digits);
-        digits.any(|digit| {
-            digit.iter().any(|&(other, _)| other == index) && digit.iter().any(|&(other, _)| other >= self.result_rank)
+        self.operands.iter().flat_map(|operand| &operand.digits).any(|digit| {
+            let taps = digit.iter().filter(|&&(other, _)| other >= self.result_rank);
+            let reach = taps.map(|&(tap, speed)| (self.typical[tap] - 1).saturating_mul(speed)).max().unwrap_or(0);
+            digit.iter().any(|&(other, speed)| other == index && speed <= reach)
         })
     }
 
