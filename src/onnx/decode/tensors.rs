@@ -31,6 +31,10 @@ pub fn dtype(code: i64) -> Result<DType, String> {
     let known = i32::try_from(code).ok().and_then(|code| DataType::try_from(code).ok());
     Ok(match known.ok_or_else(|| format!("the element type {code} is unknown"))? {
         DataType::Bool => DType::Bool,
+        DataType::Int2 => DType::I2,
+        DataType::Uint2 => DType::U2,
+        DataType::Int4 => DType::I4,
+        DataType::Uint4 => DType::U4,
         DataType::Int8 => DType::I8,
         DataType::Uint8 => DType::U8,
         DataType::Int16 => DType::I16,
@@ -39,6 +43,12 @@ pub fn dtype(code: i64) -> Result<DType, String> {
         DataType::Uint32 => DType::U32,
         DataType::Int64 => DType::I64,
         DataType::Uint64 => DType::U64,
+        DataType::Float4e2m1 => DType::F4E2M1FN,
+        DataType::Float8e4m3fn => DType::F8E4M3FN,
+        DataType::Float8e4m3fnuz => DType::F8E4M3FNUZ,
+        DataType::Float8e5m2 => DType::F8E5M2,
+        DataType::Float8e5m2fnuz => DType::F8E5M2FNUZ,
+        DataType::Float8e8m0 => DType::F8E8M0FNU,
         DataType::Float16 => DType::F16,
         DataType::Bfloat16 => DType::BF16,
         DataType::Float => DType::F32,

@@ -63,6 +63,18 @@ impl Array<'_> {
         self.unrounded().unwrap_or_else(|| if is_narrow { self.cast(DType::F32) } else { self })
     }
 
+    /// Any number as a float of at least 32 bits.
+    pub fn real(self) -> Self {
+        if self.is_float() { self.widened() } else { self.cast(DType::F32) }
+    }
+
+    /// Whole floats as an integer type, where what that cannot hold becomes the nearest that it can.
+    pub fn saturate(self, dtype: DType) -> Self {
+        let count = 2f64.powi(dtype.bits() as i32);
+        let low = if dtype.is_unsigned() { 0.0 } else { -count / 2.0 };
+        self.clamp(low, low + count - 1.0).cast(dtype)
+    }
+
     /// Undoes [`widened`](Self::widened), but lets the next formula of the same shape go on from the wide value.
     ///
     /// Exporters spell a norm as `Pow`, `ReduceMean`, `Add` and `Sqrt`, and the values between those overflow f16.

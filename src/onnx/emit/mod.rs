@@ -189,7 +189,8 @@ impl Emitter {
         let op = self.build(|builder| builder.push(OpKind::Generate(shape.to_vec()), &operands, [Type::INDEX]));
         let index = shape.iter().map(|_| (Type::INDEX, true));
         let arguments = index.chain(tensors.iter().map(|tensor| (tensor.ty(), tensor.unsigned)));
-        let element = self.region(op, arguments, |all| vec![body(&all[..shape.len()], &all[shape.len()..])])[0];
+        let element =
+            self.region(op, OpKind::Yield, arguments, |all| vec![body(&all[..shape.len()], &all[shape.len()..])])[0];
         // Only now is the element type known.
         let ty = Type::tensor(shape, element.element());
         element.with_value(self.emit(
@@ -205,6 +206,7 @@ impl Emitter {
     fn region<'e>(
         &'e self,
         op: Op,
+        terminator: OpKind,
         arguments: impl Iterator<Item = (Type, bool)>,
         body: impl FnOnce(&[Array<'e>]) -> Vec<Array<'e>>,
     ) -> Vec<Array<'e>> {
@@ -215,7 +217,7 @@ impl Emitter {
         let outer = std::mem::replace(&mut self.cursor.borrow_mut().0, block);
         let results = body(&arguments.collect::<Vec<_>>());
         let yielded: Vec<_> = results.iter().map(|result| result.value).collect();
-        self.build(|builder| builder.push(OpKind::Yield, &yielded, []));
+        self.build(|builder| builder.push(terminator, &yielded, []));
         self.cursor.borrow_mut().0 = outer;
         results
     }

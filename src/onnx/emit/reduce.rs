@@ -70,13 +70,23 @@ impl<'e> Array<'e> {
         let kind = OpKind::Reduce(Reduction { axes, identities: identities.into() });
         let op = emitter.build(|builder| builder.push(kind, &tensors.map(|tensor| tensor.value), types));
         let scalars = tensors.iter().chain(&tensors).map(|tensor| (tensor.element().into(), tensor.unsigned));
-        emitter.region(op, scalars, |all| {
+        emitter.region(op, OpKind::Yield, scalars, |all| {
             combine(std::array::from_fn(|i| all[i]), std::array::from_fn(|i| all[N + i])).into()
         });
         let has_failed = emitter.has_failed();
         let results =
             emitter.build(|builder| if has_failed { builder.module[op].results.clone() } else { builder.folded(op) });
         std::array::from_fn(|position| tensors[position].with_value(results[position]))
+    }
+
+    /// In a generate, the scalar that `count` rounds of `next` make of this one. `next` also gets the round's number.
+    pub fn iterate(self, count: Self, next: impl FnOnce(Self, Self) -> Self) -> Self {
+        let (emitter, end) = (self.emitter, count.to_index());
+        let operands = [end.like(0), end, end.like(1), self].map(|operand| operand.value);
+        let op = emitter.build(|builder| builder.push(OpKind::For, &operands, [builder.ty(self.value).clone()]));
+        let arguments = [(Type::INDEX, true), (self.ty(), self.unsigned)];
+        emitter.region(op, OpKind::ScfYield, arguments.into_iter(), |all| vec![next(all[0], all[1])]);
+        self.with_value(emitter.module.borrow()[op].results[0])
     }
 
     /// A sum of products in Einstein's notation: each axis has a label, and those that `result` lacks are summed.

@@ -88,7 +88,7 @@ fn softplus(x: Array) -> Array {
 
 fn shrink(node: Node) -> Result<Array> {
     let (input, bias, threshold) = (node.input(0)?, node.get_or("bias", 0.0), node.get_or("lambd", 0.5));
-    let x = if input.is_float() { input } else { input.cast(DType::F32) };
+    let x = input.real();
     Ok(x.less(-threshold).select(x + bias, x.greater(threshold).select(x - bias, 0)).cast_like(input))
 }
 

@@ -1,7 +1,8 @@
 //! Convolutions.
 
+use super::activation::swish;
 use super::window::{self, Slide};
-use super::{Array, Node, Operator, Result, op};
+use super::{Array, Node, Operator, Result, multi, op};
 use crate::ir::expr::{InRange, delinearize, element_count, linearize};
 use crate::ir::{Convolution, Expr, View};
 use crate::onnx::emit::replaced;
@@ -11,6 +12,8 @@ pub const ATTRIBUTES: &[&str] = &[window::ATTRIBUTES, "group"];
 pub const OPERATORS: &[Operator] = &[
     op("Conv", conv).with(ATTRIBUTES),
     op("ConvTranspose", conv_transpose).with(&[window::ATTRIBUTES, "group output_padding output_shape"]),
+    multi("CausalConvWithState", causal_conv).with(&["activation=none|silu|swish dilation"]),
+    op("Col2Im", columns_to_image).with(&["dilations pads strides"]),
 ];
 
 pub fn conv(node: Node) -> Result<Array> {
@@ -52,6 +55,52 @@ pub fn convolve<'e>(x: Array<'e>, filter: Array<'e>, slides: &[Slide], groups: i
     emitter.check()?;
     let convolution = Convolution { strides, dilations, groups };
     Ok(x.with_value(emitter.build(|builder| builder.convolve(input.value, filter.value, convolution))?))
+}
+
+fn causal_conv(node: Node) -> Result<Vec<Array>> {
+    let ([x, filter], dilation) = (node.inputs()?, node.get_or("dilation", 1));
+    node.ensure(x.rank() == 3 && filter.rank() == 3 && dilation > 0, format!("{x} cannot be convolved with {filter}"))?;
+    let slide = Slide { taps: filter.size(2), stride: 1, dilation, margins: Default::default() };
+    let (length, memory) = (x.size(2), slide.reach() - 1);
+    let history = match node.optional(3) {
+        Some(past) => past.conform(&replaced(&x.shape(), 2, [memory.clone()])).concat(2, &[x])?,
+        None => x.pad(&[(memory.clone(), 0.into())], None),
+    };
+    let sums = add_bias(
+        if length == 0 { x } else { convolve(history, filter, &[slide], x.fixed_size(1)?)? },
+        node.optional(2),
+    );
+    Ok(vec![
+        if node.get_or("activation", "none") == "none" { sums } else { swish(sums, 1.0) },
+        history.slice(2, length, memory),
+    ])
+}
+
+/// Each element of the image sums the taps that fall on it, so nothing is scattered.
+fn columns_to_image(node: Node) -> Result<Array> {
+    let (x, image, window) = (node.input(0)?, node.input(1)?.sizes()?, node.input(2)?.sizes()?);
+    node.ensure(x.rank() == 3 && image.len() == window.len(), format!("{x} is not the columns of an image {image:?}"))?;
+    let (slides, rank) = (Slide::read(node, &window)?, image.len());
+    let counts: Vec<_> = slides.iter().zip(&image).map(|(slide, size)| slide.count(size)).collect();
+    let planes = [x.size(0), x.size(1).floor_div(element_count(&window))];
+    let columns = x.reshape([&planes[..], &window, &counts].concat());
+    let mut on_stride = Vec::new();
+    let view = View::new([&planes[..], &image, &window].concat(), |index| {
+        let taps = &index[2 + rank..];
+        let windows = slides.iter().enumerate().map(|(axis, slide)| {
+            let start = &index[2 + axis] - slide.source(&0.into(), &taps[axis]);
+            on_stride.push(InRange { value: start.modulo(slide.stride), extent: 1.into() });
+            start.floor_div(slide.stride)
+        });
+        index[..2].iter().chain(taps).cloned().chain(windows).collect()
+    });
+    let axes: Vec<_> = (2 + rank..2 + 2 * rank).collect();
+    Ok(columns
+        .view(view.padded(&columns.shape()).only_where(on_stride))
+        .widened()
+        .sum(&axes)
+        .squeeze(&axes)
+        .cast_like(x))
 }
 
 /// The outputs whose positions are equal modulo the stride read the same taps. So this is an ordinary convolution with

@@ -1,10 +1,8 @@
-//! Arithmetic, comparisons, logic and casts.
+//! Arithmetic, comparisons and logic.
 
 use super::{Array, Node, Operator, Result, binary, op, unary};
 use crate::DType;
 use crate::ir::ScalarOp;
-
-const CAST: &str = "saturate round_mode=up|down|nearest";
 
 pub const OPERATORS: &[Operator] = &[
     binary("Add", |x, y| x + y),
@@ -60,9 +58,6 @@ pub const OPERATORS: &[Operator] = &[
     unary("BitwiseNot", |x| !x),
     op("BitShift", bit_shift).with(&["direction=LEFT|RIGHT"]),
     op("Where", |node| node.inputs().map(|[condition, x, y]| condition.select(x, y))),
-    op("Cast", |node| cast(node, node.need("to")?)).with(&["to:type", CAST]),
-    op("CastLike", |node| cast(node, node.input(1)?.dtype())).with(&[CAST]),
-    op("BitCast", |node| Ok(node.input(0)?.bitcast(node.need("to")?))).with(&["to:type"]),
 ];
 
 fn fold<'e>(node: Node<'e>, combine: fn(Array<'e>, Array<'e>) -> Array<'e>) -> Result<Array<'e>> {
@@ -126,9 +121,4 @@ fn bit_shift(node: Node) -> Result<Array> {
     // The IR's shifts stop short of the width, so the last step is one of its own.
     let last = is_too_far.cast_like(x);
     Ok(if node.need::<&str>("direction")? == "LEFT" { x << count << last } else { x >> count >> last })
-}
-
-fn cast(node: Node, to: DType) -> Result<Array> {
-    node.ignore(&["saturate", "round_mode"]);
-    Ok(node.input(0)?.cast(to))
 }

@@ -4,17 +4,26 @@
 //! declares the attributes, so that a model can be refused when it is loaded, before any shape is known.
 
 mod activation;
+mod attention;
+mod cast;
 mod constant;
 mod control;
 mod convolution;
 mod elementwise;
 mod gather;
+mod loss;
 mod matrix;
+mod microsoft;
 mod normalization;
+mod packing;
 mod pad;
 mod pool;
+mod quantization;
 mod reduction;
+mod resize;
+mod sampling;
 mod shape;
+mod signal;
 mod slice;
 mod window;
 
@@ -29,6 +38,7 @@ use super::{Result, decode};
 
 const FAMILIES: &[(&str, &[Operator])] = &[
     ("Elementwise", elementwise::OPERATORS),
+    ("Casts", cast::OPERATORS),
     ("Activations", activation::OPERATORS),
     ("Constants", constant::OPERATORS),
     ("Shapes", shape::OPERATORS),
@@ -40,7 +50,17 @@ const FAMILIES: &[(&str, &[Operator])] = &[
     ("Matrix products", matrix::OPERATORS),
     ("Convolution", convolution::OPERATORS),
     ("Pooling", pool::OPERATORS),
+    ("Resizing", resize::OPERATORS),
+    ("Sampling", sampling::OPERATORS),
+    ("Attention", attention::OPERATORS),
+    ("Quantization", quantization::OPERATORS),
+    ("Packed codes", packing::OPERATORS),
+    ("Signals", signal::OPERATORS),
+    ("Losses", loss::OPERATORS),
     ("Control flow", control::OPERATORS),
+    ("ONNX Runtime's fused operators", microsoft::fused::OPERATORS),
+    ("ONNX Runtime's attention", microsoft::attention::OPERATORS),
+    ("ONNX Runtime's quantization", microsoft::quantized::OPERATORS),
 ];
 
 /// A line of a family's table.

@@ -15,18 +15,14 @@ pub const OPERATORS: &[Operator] = &[
     op("ReduceMin", |node| reduce(node, |x, axes| x.reduce(Combiner::Min, axes))).with(REDUCE),
     op("ReduceMax", |node| reduce(node, |x, axes| x.reduce(Combiner::Max, axes))).with(REDUCE),
     op("ReduceL1", |node| reduce(node, |x, axes| x.abs().sum(axes))).with(REDUCE),
-    op("ReduceL2", |node| reduce(node, |x, axes| real((x * x).sum(axes)).sqrt())).with(REDUCE),
+    op("ReduceL2", |node| reduce(node, |x, axes| (x * x).sum(axes).real().sqrt())).with(REDUCE),
     op("ReduceSumSquare", |node| reduce(node, |x, axes| (x * x).sum(axes))).with(REDUCE),
-    op("ReduceLogSum", |node| reduce(node, |x, axes| real(x.sum(axes)).log())).with(REDUCE),
+    op("ReduceLogSum", |node| reduce(node, |x, axes| x.sum(axes).real().log())).with(REDUCE),
     op("ReduceLogSumExp", |node| reduce(node, log_sum_exp)).with(REDUCE),
     op("ArgMin", |node| arg_extreme(node, Combiner::Min)).with(ARG),
     op("ArgMax", |node| arg_extreme(node, Combiner::Max)).with(ARG),
     op("Hardmax", hardmax).with(&["axis"]),
 ];
-
-fn real(x: Array) -> Array {
-    if x.is_float() { x } else { x.cast(DType::F32) }
-}
 
 fn reduce<'e>(node: Node<'e>, formula: fn(Array<'e>, &[usize]) -> Array<'e>) -> Result<Array<'e>> {
     let x = node.input(0)?;
@@ -43,9 +39,9 @@ fn keep_dims<'e>(node: Node, reduced: Array<'e>, axes: &[usize]) -> Array<'e> {
 }
 
 fn log_sum_exp<'e>(x: Array<'e>, axes: &[usize]) -> Array<'e> {
-    let largest = real(x).reduce(Combiner::MaxNumber, axes);
+    let largest = x.real().reduce(Combiner::MaxNumber, axes);
     let shift = largest.replace(largest.map(ScalarOp::IsInf), 0);
-    (real(x) - shift).exp().sum(axes).log() + shift
+    (x.real() - shift).exp().sum(axes).log() + shift
 }
 
 impl Array<'_> {

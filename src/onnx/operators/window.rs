@@ -54,6 +54,11 @@ impl Slide {
         size + &self.margins.0 + &self.margins.1 - self.reach()
     }
 
+    /// How many windows fit there.
+    pub fn count(&self, size: &Expr) -> Expr {
+        self.room(size).floor_div(self.stride) + 1
+    }
+
     /// Where the tap of the window at `position` falls on the unpadded axis.
     pub fn source(&self, position: &Expr, tap: &Expr) -> Expr {
         position * self.stride + tap * self.dilation - &self.margins.0
