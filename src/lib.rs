@@ -1,8 +1,16 @@
 //! Gridloom compiles tensor programs to fused WGSL kernels and runs them on any GPU through wgpu.
 
 mod error;
+mod gpu;
+mod hal;
+mod model;
+mod options;
+mod phases;
+mod sequencer;
+mod session;
 mod target;
 mod tensor;
+mod tensor_file;
 
 pub mod ir;
 pub mod lower_to_wgsl;
@@ -10,6 +18,13 @@ pub mod onnx;
 pub mod passes;
 
 pub use error::{Error, Result, UnsupportedNode};
+pub use gpu::Gpu;
+pub use model::Model;
+pub use options::{GpuOptions, ImportResult, Options, TargetChoice};
+pub use phases::Phase;
+pub use sequencer::DispatchTime;
+pub use session::{Outputs, Session, Statistics};
 pub use target::{DeviceClass, Target};
 pub use tensor::{DType, Dim, Element, Tensor, TensorInfo};
+pub use tensor_file::{read_tensors, write_tensors};
 pub use {half, wgpu};

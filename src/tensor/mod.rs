@@ -1,6 +1,7 @@
 //! Element types, host tensors and tensor files.
 
 mod dtype;
+pub mod files;
 mod host;
 mod info;
 

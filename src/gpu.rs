@@ -1,0 +1,74 @@
+//! The device that sessions run on.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::hal::{self, Device};
+use crate::{GpuOptions, Result, Target, TargetChoice};
+
+/// A device and its queue. Clones are cheap, and share it.
+#[derive(Clone)]
+pub struct Gpu(pub(crate) Arc<Device>);
+
+impl Gpu {
+    /// Opens the strongest adapter. wgpu's `WGPU_BACKEND`, `WGPU_ADAPTER_NAME` and `WGPU_POWER_PREF` apply.
+    pub fn new() -> Result<Self> {
+        Self::open(&GpuOptions::default())
+    }
+
+    /// Opens the adapter that `options` asks for.
+    pub fn open(options: &GpuOptions) -> Result<Self> {
+        pollster::block_on(Self::open_async(options))
+    }
+
+    /// The same as a future.
+    pub async fn open_async(options: &GpuOptions) -> Result<Self> {
+        Ok(Self(Arc::new(hal::open(options).await?)))
+    }
+
+    /// Uses an app's own device, with whatever limits and features it has. Its error handlers are left alone.
+    pub fn from_device(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        Self(Arc::new(Device::new(device, queue, TargetChoice::Auto)))
+    }
+
+    /// The features and limits that an app should ask `adapter` for, to get the fastest kernels.
+    pub fn device_descriptor(adapter: &wgpu::Adapter) -> wgpu::DeviceDescriptor<'static> {
+        hal::device_descriptor(adapter)
+    }
+
+    /// The adapters that could be opened, the preferred one first, or an error that says what to install.
+    pub fn adapters() -> Result<Vec<wgpu::AdapterInfo>> {
+        Ok(pollster::block_on(hal::adapters())?.iter().map(wgpu::Adapter::get_info).collect())
+    }
+
+    /// The same device, compiled for as if it were `target`. Lower limits make small tensors take the paths of large ones.
+    pub fn with_target(&self, target: Target) -> Result<Self> {
+        Ok(Self(Arc::new(self.0.with_target(target)?)))
+    }
+
+    /// What the compiler knows of the device.
+    pub fn target(&self) -> &Target {
+        &self.0.target
+    }
+
+    /// The adapter's name, kind and driver.
+    pub fn info(&self) -> wgpu::AdapterInfo {
+        self.0.raw.adapter_info()
+    }
+
+    /// wgpu's device.
+    pub fn device(&self) -> &wgpu::Device {
+        &self.0.raw
+    }
+
+    /// wgpu's queue.
+    pub fn queue(&self) -> &wgpu::Queue {
+        &self.0.queue
+    }
+}
+
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Gpu").field(&self.info().name).finish()
+    }
+}

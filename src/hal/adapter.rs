@@ -1,0 +1,131 @@
+//! Chooses an adapter, opens its device, and describes that as a [`Target`].
+
+use wgpu::{Adapter, AdapterInfo, DeviceType, Features};
+
+use super::Device;
+use crate::{DeviceClass, Error, GpuOptions, Result, Target, TargetChoice};
+
+const INSTALL_HINT: &str = "Install your GPU's Vulkan, Metal or DX12 driver. On a machine with no GPU install lavapipe \
+    (Debian and Ubuntu: `sudo apt-get install mesa-vulkan-drivers libvulkan1`), and check any WGPU_* and VK_* variables.";
+
+/// The first Mesa whose lavapipe is known to run loops to their end.
+const FIRST_UNCAPPED_MESA: (u32, u32) = (26, 2);
+
+/// The adapters that can run compute shaders, the preferred one first. There is at least one.
+pub async fn adapters() -> Result<Vec<Adapter>> {
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+    let mut adapters = instance.enumerate_adapters(wgpu::Backends::all()).await;
+    adapters
+        .retain(|adapter| adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS));
+    let save_power = wgpu::PowerPreference::from_env() == Some(wgpu::PowerPreference::LowPower);
+    adapters.sort_by_cached_key(|adapter| {
+        let info = adapter.get_info();
+        let rank = match info.device_type {
+            DeviceType::IntegratedGpu if save_power => 0,
+            DeviceType::DiscreteGpu => 1,
+            DeviceType::IntegratedGpu => 2,
+            DeviceType::VirtualGpu | DeviceType::Other => 3,
+            DeviceType::Cpu => 4,
+        };
+        (rank, info.backend == wgpu::Backend::Gl)
+    });
+    if adapters.is_empty() {
+        return Err(Error::NoAdapter(format!("no GPU adapter was found. {INSTALL_HINT}")));
+    }
+    Ok(adapters)
+}
+
+/// Opens a device of our own.
+pub async fn open(options: &GpuOptions) -> Result<Device> {
+    let adapters = adapters().await?;
+    let wanted = options.adapter.clone().or_else(|| std::env::var("WGPU_ADAPTER_NAME").ok()).unwrap_or_default();
+    let names: Vec<_> = adapters.iter().map(|adapter| adapter.get_info().name).collect();
+    let position = names.iter().position(|name| name.to_lowercase().contains(&wanted.to_lowercase()));
+    let position = position.ok_or_else(|| {
+        Error::NoAdapter(format!("no adapter has {wanted:?} in its name; the adapters are {names:?}"))
+    })?;
+    let descriptor = match options.target {
+        TargetChoice::Baseline => wgpu::DeviceDescriptor::default(),
+        TargetChoice::Auto | TargetChoice::Gpu => device_descriptor(&adapters[position]),
+    };
+    let opened = adapters[position].request_device(&descriptor).await;
+    let (device, queue) = opened.map_err(|cause| Error::Device(format!("cannot open {}: {cause}", names[position])))?;
+    Ok(Device::new(device, queue, options.target))
+}
+
+/// The features and limits that give the fastest kernels on `adapter`.
+pub fn device_descriptor(adapter: &Adapter) -> wgpu::DeviceDescriptor<'static> {
+    let useful = Features::SUBGROUP
+        | Features::SHADER_F16
+        | Features::SHADER_F64
+        | Features::SHADER_INT64
+        | Features::TIMESTAMP_QUERY;
+    wgpu::DeviceDescriptor {
+        required_features: adapter.features() & useful,
+        required_limits: adapter.limits(),
+        ..Default::default()
+    }
+}
+
+/// What kernels may assume of `device`.
+pub(super) fn target(device: &wgpu::Device, choice: TargetChoice) -> Target {
+    let (info, limits, features) = (device.adapter_info(), device.limits(), device.features());
+    let baseline = Target { loop_budget: loop_budget(&info.name, &info.driver_info), ..Target::baseline() };
+    if choice == TargetChoice::Baseline {
+        return baseline;
+    }
+    let is_software = choice == TargetChoice::Auto && info.device_type == DeviceType::Cpu;
+    // Kernels address the bytes of a binding with 32 bits.
+    let largest_binding = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).clamp(1, 1 << 31);
+    Target {
+        class: if is_software { DeviceClass::Software } else { DeviceClass::Hardware },
+        binding_bytes: 1 << largest_binding.ilog2(),
+        bindings: bindings(&limits),
+        workgroup_bytes: limits.max_compute_workgroup_storage_size,
+        workgroup_size: limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x),
+        grid_size: limits.max_compute_workgroups_per_dimension,
+        subgroup_sizes: features.contains(Features::SUBGROUP).then_some(subgroup_sizes(&info)),
+        has_f64: features.contains(Features::SHADER_F64),
+        has_i64: features.contains(Features::SHADER_INT64),
+        // Only lavapipe needs native f16 for it.
+        has_f16_packing: !is_lavapipe(&info.name) || features.contains(Features::SHADER_F16),
+        ..baseline
+    }
+}
+
+/// Metal counts the parameters' uniform buffer among a kernel's buffers.
+fn bindings(limits: &wgpu::Limits) -> u32 {
+    let all_kinds =
+        limits.max_buffers_and_acceleration_structures_per_shader_stage.min(limits.max_bindings_per_bind_group);
+    limits.max_storage_buffers_per_shader_stage.min(all_kinds.saturating_sub(1))
+}
+
+fn subgroup_sizes(info: &AdapterInfo) -> (u32, u32) {
+    (info.subgroup_min_size, info.subgroup_max_size)
+}
+
+fn is_lavapipe(name: &str) -> bool {
+    name.contains("llvmpipe")
+}
+
+fn loop_budget(name: &str, driver: &str) -> Option<u32> {
+    let version = driver.split_once("Mesa ").and_then(|(_, version)| {
+        let mut numbers = version.split(|letter: char| !letter.is_ascii_digit()).map(str::parse::<u32>);
+        Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+    });
+    (is_lavapipe(name) && version.is_none_or(|version| version < FIRST_UNCAPPED_MESA)).then_some(65_535)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::loop_budget;
+
+    #[test]
+    fn lavapipe_keeps_its_loop_budget_unless_its_version_is_known_to_be_safe() {
+        let lavapipe = "llvmpipe (LLVM 15.0.6, 256 bits)";
+        assert_eq!(loop_budget(lavapipe, "Mesa 22.3.6 (LLVM 15.0.6)"), Some(65_535));
+        assert_eq!(loop_budget(lavapipe, "an unknown driver"), Some(65_535));
+        assert_eq!(loop_budget(lavapipe, "Mesa 26.2.0-devel (LLVM 21.1.0)"), None);
+        assert_eq!(loop_budget("AMD Radeon 780M", "Mesa 22.3.6"), None);
+    }
+}

@@ -1,0 +1,105 @@
+//! A device and its queue, with wgpu's errors turned into ours.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use futures::channel::oneshot;
+use wgpu::{ErrorFilter, PollType};
+
+use super::adapter;
+use super::transfer::BytePipelines;
+use crate::{Error, Result, Target, TargetChoice};
+
+/// A device, and the target that is compiled for on it.
+pub struct Device {
+    pub raw: wgpu::Device,
+    pub queue: wgpu::Queue,
+    pub target: Target,
+    /// The bytes that uploads have left in wgpu's staging memory.
+    pub(super) staged_bytes: AtomicU64,
+    pub(super) byte_pipelines: BytePipelines,
+}
+
+impl Device {
+    pub fn new(raw: wgpu::Device, queue: wgpu::Queue, choice: TargetChoice) -> Self {
+        let target = adapter::target(&raw, choice);
+        Self { raw, queue, target, staged_bytes: AtomicU64::new(0), byte_pipelines: BytePipelines::default() }
+    }
+
+    /// The same device under another target, which must ask no more than the device has.
+    pub fn with_target(&self, target: Target) -> Result<Self> {
+        let device = Self::new(self.raw.clone(), self.queue.clone(), TargetChoice::Auto);
+        let most = &device.target;
+        let fits = target.binding_bytes.is_power_of_two()
+            && (32..=most.binding_bytes).contains(&target.binding_bytes)
+            && (1..=most.grid_size).contains(&target.grid_size)
+            && target.bindings <= most.bindings
+            && target.workgroup_bytes <= most.workgroup_bytes
+            && target.workgroup_size <= most.workgroup_size;
+        if !fits {
+            return Err(Error::Device(format!(
+                "{target:?} must be within the device's {most:?}, with a power of two from 32 as `binding_bytes`"
+            )));
+        }
+        Ok(Self { target, ..device })
+    }
+
+    /// Runs `work`, and gives any error that wgpu raises meanwhile on this thread as a failure to do `what`.
+    pub fn scoped<T>(&self, what: &str, work: impl FnOnce() -> T) -> Result<T> {
+        let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
+        let scopes = filters.map(|filter| self.raw.push_error_scope(filter));
+        let done = work();
+        // Running out of memory comes first, since it causes the others.
+        let errors: Vec<_> = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
+        match errors.first() {
+            Some(error) => Err(Error::Device(format!("cannot {what}: {error}"))),
+            None => Ok(done),
+        }
+    }
+
+    /// Submits what `record` encodes.
+    pub fn submit<T>(&self, record: impl FnOnce(&mut wgpu::CommandEncoder) -> T) -> Result<T> {
+        self.scoped("submit work to the device", || {
+            let mut encoder = self.raw.create_command_encoder(&Default::default());
+            let recorded = record(&mut encoder);
+            self.staged_bytes.store(0, Ordering::Relaxed);
+            self.queue.submit([encoder.finish()]);
+            recorded
+        })
+    }
+
+    /// Notices what work is done, without waiting.
+    pub fn poll(&self) -> Result<()> {
+        poll(&self.raw, PollType::Poll)
+    }
+
+    /// Waits until all submitted work is done.
+    pub fn wait(&self) -> Result<()> {
+        poll(&self.raw, PollType::wait_indefinitely())
+    }
+
+    /// The same without blocking. wgpu notices nothing unless it is polled, so a thread does that.
+    pub async fn finished(&self) -> Result<()> {
+        let (device, (sender, receiver)) = (self.raw.clone(), oneshot::channel());
+        std::thread::Builder::new()
+            .spawn(move || sender.send(poll(&device, PollType::wait_indefinitely())))
+            .map_err(|cause| Error::Device(format!("cannot start a thread to wait for the device: {cause}")))?;
+        receiver.await.unwrap_or_else(|_| Err(lost()))
+    }
+}
+
+fn poll(device: &wgpu::Device, how: PollType) -> Result<()> {
+    // wgpu panics if the device is lost, and has no way to ask first.
+    let polled = catch_unwind(AssertUnwindSafe(|| device.poll(how))).map_err(|_| lost())?;
+    polled.map(drop).map_err(|cause| Error::Device(format!("cannot wait for the device: {cause}")))
+}
+
+pub(super) fn lost() -> Error {
+    Error::Device("the device was lost: its driver reset it, or it ran out of memory. Open a new one".into())
+}
+
+/// Locks a cache, whose contents stay sound even if another thread panicked.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

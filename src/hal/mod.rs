@@ -1,0 +1,19 @@
+//! The wgpu device: buffers, pipelines, transfers and timers. It knows nothing of the IR.
+//!
+//! Every call that can fail runs inside error scopes, so the handlers of a device that an app lent us are never used.
+
+mod adapter;
+mod buffer;
+mod commands;
+mod device;
+mod pipeline;
+mod readback;
+mod timer;
+mod transfer;
+
+pub use adapter::{adapters, device_descriptor, open};
+pub use buffer::{Buffer, Span, padded};
+pub use commands::{CommandList, Commands};
+pub use device::{Device, lock};
+pub use pipeline::Pipeline;
+pub use readback::Readback;

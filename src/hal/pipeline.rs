@@ -1,0 +1,63 @@
+//! Compute pipelines.
+
+use wgpu::{BufferBindingType, ShaderRuntimeChecks};
+
+use super::Device;
+use crate::Result;
+
+/// A compiled shader whose group 0 is some storage buffers and then a uniform buffer of parameters.
+#[derive(Clone)]
+pub struct Pipeline {
+    pub(super) raw: wgpu::ComputePipeline,
+    pub(super) layout: wgpu::BindGroupLayout,
+}
+
+impl Device {
+    /// Compiles the one entry point of `source`, which writes those of its storage buffers that `written` says.
+    ///
+    /// A `trusted` shader ends its loops, guards its divisions, and writes workgroup memory before it reads it.
+    pub fn pipeline(
+        &self,
+        name: &str,
+        source: wgpu::ShaderSource<'_>,
+        written: &[bool],
+        trusted: bool,
+    ) -> Result<Pipeline> {
+        let label = Some(name);
+        let kinds = written.iter().map(|written| BufferBindingType::Storage { read_only: !written });
+        let entry = |(binding, ty)| wgpu::BindGroupLayoutEntry {
+            binding,
+            visibility: wgpu::ShaderStages::COMPUTE,
+            ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
+            count: None,
+        };
+        let entries: Vec<_> = (0..).zip(kinds.chain([BufferBindingType::Uniform])).map(entry).collect();
+        let checks = ShaderRuntimeChecks {
+            force_loop_bounding: !trusted,
+            int_div_checks: !trusted,
+            ..ShaderRuntimeChecks::checked()
+        };
+        self.scoped(&format!("compile the kernel {name}"), || {
+            let descriptor = wgpu::ShaderModuleDescriptor { label, source };
+            // SAFETY: bounds checks stay on. The other two are dropped only for a shader that ends its loops and
+            // never divides by zero, which is what wgpu asks.
+            let module = unsafe { self.raw.create_shader_module_trusted(descriptor, checks) };
+            let layout =
+                self.raw.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+            let groups =
+                wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
+            let raw = self.raw.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+                label,
+                layout: Some(&self.raw.create_pipeline_layout(&groups)),
+                module: &module,
+                entry_point: None,
+                compilation_options: wgpu::PipelineCompilationOptions {
+                    constants: &[],
+                    zero_initialize_workgroup_memory: !trusted,
+                },
+                cache: None,
+            });
+            Pipeline { raw, layout }
+        })
+    }
+}

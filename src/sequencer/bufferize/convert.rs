@@ -1,0 +1,221 @@
+//! Gives each tensor a buffer, and each op on tensors its form on buffers.
+
+use rustc_hash::FxHashMap;
+
+use super::ownership::{Owner, Owners};
+use super::sizes::{self, Sizes};
+use crate::Result;
+use crate::ir::expr::Symbol;
+use crate::ir::{
+    Block, Builder, Container, Expr, Function, IntPredicate, MemorySpace, Module, Op, OpKind, Port, Position,
+    Signature, Type, Value, Values,
+};
+
+/// The type that stands for `ty` once tensors are buffers.
+fn buffer_type(ty: &Type) -> Type {
+    match ty {
+        Type::Unranked(Container::Tensor, element) => Type::Unranked(Container::MemRef(MemorySpace::Device), *element),
+        Type::Function(signature) => {
+            let [arguments, results] =
+                [&signature.arguments, &signature.results].map(|types| types.iter().map(buffer_type).collect());
+            Type::Function(Signature { arguments, results }.into())
+        }
+        _ if ty.is_tensor() => Type::memref(ty.shape(), ty.element(), MemorySpace::Device),
+        _ => ty.clone(),
+    }
+}
+
+/// The same function on buffers.
+pub fn signature(function: &Function) -> Function {
+    let convert =
+        |ports: &[Port]| ports.iter().map(|port| Port { ty: buffer_type(&port.ty), ..port.clone() }).collect();
+    Function {
+        name: function.name.clone(),
+        arguments: convert(&function.arguments),
+        results: convert(&function.results),
+    }
+}
+
+/// Converts the body of `function`, and says who owns each new buffer.
+pub fn body(module: &mut Module, function: Op) -> Result<Owners> {
+    let region = module[function].regions[0];
+    let order = module.reachable_blocks(region);
+    let mut known = FxHashMap::<Block, Sizes>::default();
+    let mut converter = Converter { module, function, owners: Owners::default(), constants: FxHashMap::default() };
+    for &block in &order {
+        let mut sizes = known.get(&block).cloned().unwrap_or_default();
+        converter.block(block, &mut sizes)?;
+        for next in converter.module.successors(block) {
+            known.entry(next).and_modify(|known| known.intersect(&sizes)).or_insert_with(|| sizes.clone());
+        }
+    }
+    converter.module.retain_blocks(region, |block| block == order[0] || known.contains_key(&block));
+    Ok(converter.owners)
+}
+
+struct Converter<'m> {
+    module: &'m mut Module,
+    function: Op,
+    owners: Owners,
+    /// The buffer of each constant expression. Those are the only values that stay tensors.
+    constants: FxHashMap<Value, Value>,
+}
+
+impl Converter<'_> {
+    fn block(&mut self, block: Block, sizes: &mut Sizes) -> Result<()> {
+        let ops: Vec<_> = self.module.ops(block).collect();
+        let (arguments, start) =
+            (self.module[block].arguments.clone(), self.after_constants(self.module[block].first, block));
+        if block == self.module.body(self.function) {
+            self.function_arguments(&arguments, start, sizes)?;
+        } else {
+            self.define(&arguments, Owner::Function, start, sizes);
+        }
+        ops.into_iter().try_for_each(|op| self.op(op, sizes))
+    }
+
+    /// The first place from `op` on that is past the constants, which new ops may read.
+    fn after_constants(&self, op: Option<Op>, block: Block) -> Position {
+        let mut ops = std::iter::successors(op, |&op| self.module.next(op));
+        ops.find(|&op| !matches!(self.module[op].kind, OpKind::Constant(_)))
+            .map_or(Position::End(block), Position::Before)
+    }
+
+    fn builder(&mut self, position: Position) -> Builder<'_> {
+        Builder { location: self.module[self.function].location.clone(), module: self.module, position }
+    }
+
+    /// Makes buffers of those `values` that are tensors. Returns each size that binds no symbol, with its buffer and axis.
+    fn define(
+        &mut self,
+        values: &[Value],
+        owner: Owner,
+        position: Position,
+        sizes: &mut Sizes,
+    ) -> Vec<(Value, usize, Expr)> {
+        let mut others = Vec::new();
+        for &value in values {
+            let ty = self.module.ty(value).clone();
+            self.module.set_type(value, buffer_type(&ty));
+            if ty.is_tensor() {
+                self.owners.insert(value, owner);
+                let bound = sizes.bind(&mut self.builder(position), value, ty.shape());
+                let axes = ty.shape().iter().enumerate().filter(|(axis, _)| !bound.contains(axis));
+                others.extend(axes.map(|(axis, size)| (value, axis, size.clone())));
+            }
+        }
+        others
+    }
+
+    /// Memref types say less than tensor types, so what those promise of the arguments becomes assertions.
+    fn function_arguments(&mut self, arguments: &[Value], start: Position, sizes: &mut Sizes) -> Result<()> {
+        let types = self.module.types(arguments);
+        let others = self.define(arguments, Owner::Caller, start, sizes);
+        let mut b = self.builder(start);
+        for (position, (&argument, ty)) in
+            arguments.iter().zip(&types).enumerate().filter(|(_, (_, ty))| ty.is_tensor())
+        {
+            for (axis, size) in ty.shape().iter().enumerate() {
+                let (predicate, bound, wanted) = match size.as_symbol() {
+                    _ if size.as_constant().is_some() => continue,
+                    Some(Symbol::UNKNOWN) => continue,
+                    _ if others.contains(&(argument, axis, size.clone())) => (IntPredicate::Eq, size, size.to_string()),
+                    Some(Symbol { can_be_zero: false, .. }) => (IntPredicate::Sge, &1.into(), "at least 1".into()),
+                    _ => continue,
+                };
+                let operands = [sizes::dim(&mut b, argument, axis), sizes.compute(&mut b, bound)?];
+                sizes::assert(
+                    &mut b,
+                    predicate,
+                    operands,
+                    &format!("axis {axis} of argument {position} must be {wanted}"),
+                )?;
+            }
+        }
+        Ok(())
+    }
+
+    fn op(&mut self, op: Op, sizes: &mut Sizes) -> Result<()> {
+        let (kind, results) = (self.module[op].kind.clone(), self.module[op].results.clone());
+        let gives_tensors = results.iter().any(|&result| self.module.ty(result).is_tensor());
+        let reads_buffers = self.module[op].operands.iter().any(|operand| self.owners.contains_key(operand));
+        let on_buffers = match &kind {
+            OpKind::Constant(_) | OpKind::BufferConstant => return Ok(()),
+            OpKind::Size(size) => {
+                let value = sizes.compute(&mut Builder::before(self.module, op), size)?;
+                self.module.replace_op(op, &[value]);
+                return Ok(());
+            }
+            OpKind::Require(fact) => {
+                sizes.require(&mut Builder::before(self.module, op), fact)?;
+                self.module.erase(op);
+                return Ok(());
+            }
+            OpKind::Dispatch(_) => return self.dispatch(op, sizes),
+            OpKind::TensorDim => OpKind::MemRefDim,
+            OpKind::Extract => OpKind::Load,
+            OpKind::TensorCast => OpKind::MemRefCast,
+            _ if kind.is_pure() && gives_tensors && !reads_buffers => return Ok(()),
+            _ if kind.is_pure() && reads_buffers => {
+                let reason = format!("{} on tensors must become a dispatch before buffers are assigned", kind.name());
+                return Err(self.module[op].location.invalid(reason));
+            }
+            _ => kind,
+        };
+        let operands = self.buffers(op);
+        let owner = if on_buffers == OpKind::MemRefCast { Owner::Operand } else { Owner::Function };
+        self.module.set_operands(op, &operands);
+        self.module.set_kind(op, on_buffers);
+        for region in self.module[op].regions.clone() {
+            self.module[region]
+                .blocks
+                .clone()
+                .into_iter()
+                .try_for_each(|block| self.block(block, &mut sizes.clone()))?;
+        }
+        if let Some(next) = self.module.next(op) {
+            self.define(&results, owner, Position::Before(next), sizes);
+        }
+        Ok(())
+    }
+
+    fn buffers(&mut self, op: Op) -> Values {
+        self.module[op].operands.clone().into_iter().map(|operand| self.buffer(operand, op)).collect()
+    }
+
+    fn buffer(&mut self, value: Value, user: Op) -> Value {
+        let Some(producer) = self.module.producer(value).filter(|_| self.module.ty(value).is_tensor()) else {
+            return value;
+        };
+        if let Some(&buffer) = self.constants.get(&value) {
+            return buffer;
+        }
+        // Right after its definition, it comes before every use.
+        let home = self.module.block_at(Position::Before(producer));
+        let position = self.after_constants(self.module.next(producer), home);
+        let (ty, location) = (buffer_type(self.module.ty(value)), self.module[user].location.clone());
+        let buffer =
+            Builder { module: self.module, position, location }.push_value(OpKind::BufferConstant, &[value], ty);
+        self.owners.insert(buffer, Owner::Caller);
+        self.constants.insert(value, buffer);
+        buffer
+    }
+
+    fn dispatch(&mut self, op: Op, sizes: &Sizes) -> Result<()> {
+        let OpKind::Dispatch(entry) = self.module[op].kind.clone() else { return Ok(()) };
+        let mut operands = self.buffers(op);
+        let mut b = Builder::before(self.module, op);
+        let mut written = Values::new();
+        for ty in b.module.types(&b.module[op].results) {
+            let dynamic = ty.shape().iter().filter(|size| size.as_constant().is_none());
+            let dynamic = dynamic.map(|size| sizes.compute(&mut b, size)).collect::<Result<Values>>()?;
+            written.push(b.push_value(OpKind::Alloc, &dynamic, buffer_type(&ty)));
+        }
+        let reads = operands.iter().skip(3).take_while(|&&operand| b.ty(operand).memory_space().is_some()).count();
+        operands.insert_from_slice(operands.len().min(3 + reads), &written);
+        b.push(OpKind::DynamicDispatch(entry), &operands, []);
+        self.owners.extend(written.iter().map(|&buffer| (buffer, Owner::Function)));
+        self.module.replace_op(op, &written);
+        Ok(())
+    }
+}

@@ -1,0 +1,126 @@
+//! A segment with its pipelines, buffers and bind groups, so that running it is only encoding a list.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
+use super::host::{Address, Command, Launch, Output, Segment, Store};
+use super::program::{Program, Site};
+use super::status::Status;
+use crate::Result;
+use crate::hal::{Buffer, CommandList, Commands, Device, Span};
+
+/// How long one dispatch took.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DispatchTime {
+    /// The kernel's name.
+    pub kernel: String,
+    /// The node or line that it comes from.
+    pub source: String,
+    /// The number of workgroups along each axis.
+    pub grid: [u32; 3],
+    /// The time on the device.
+    pub time: Duration,
+}
+
+pub struct Plan {
+    pub commands: Commands,
+    /// Where each input must be before the commands, unless the host holds it.
+    pub inputs: Vec<Option<Buffer>>,
+    /// What the host needs after them.
+    pub reads: Vec<Span>,
+    /// The results, if the run ends here.
+    pub outputs: Option<Vec<Output>>,
+    /// Keeps the weights and the kernels that it binds shared with other programs.
+    _program: Arc<Program>,
+    /// Each kernel's site and grid, and its steps among the commands.
+    launches: Vec<(Arc<Site>, [u32; 3], Range<usize>)>,
+    staged: Option<Buffer>,
+}
+
+impl Plan {
+    /// Resolves `segment`, given the buffer of each slot that it uses.
+    pub fn new(
+        device: &Device,
+        program: Arc<Program>,
+        segment: Segment,
+        slots: &[Option<Buffer>],
+        status: &mut Status,
+    ) -> Result<Self> {
+        compile_kernels(device, &segment)?;
+        let staged = match segment.staged.len() as u64 {
+            0 => None,
+            bytes => Some(
+                device.buffer(bytes).and_then(|buffer| device.write(&buffer, 0, &segment.staged).map(|()| buffer))?,
+            ),
+        };
+        let no_bytes = status.buffer.clone();
+        let buffer = |store| match store {
+            Store::Slot(number) => slots[number].as_ref().unwrap_or(&no_bytes),
+            Store::Constant(number) => &program.constants[number].1,
+            Store::Staged => staged.as_ref().unwrap_or(&no_bytes),
+        };
+        let span = |address: Address, bytes| buffer(address.store).span(address.offset, bytes);
+        let (mut list, mut launches) = (CommandList::new(device), Vec::new());
+        for command in segment.commands {
+            match command {
+                Command::Copy { from, to, bytes } => list.copy(&span(from, bytes), buffer(to.store), to.offset)?,
+                Command::Fill { to, bytes, pattern } => list.fill(&span(to, bytes), pattern)?,
+                Command::Dispatch(Launch { site, bindings, mut words, grid }) => {
+                    let kernel = site.kernel.compile(device)?;
+                    let pieces = bindings.iter().zip(&kernel.bindings);
+                    let pieces =
+                        pieces.flat_map(|(&(store, bytes), binding)| buffer(store).bindings(bytes, binding.pieces));
+                    let storage: Vec<_> =
+                        pieces.chain(status.buffer.bindings(4, (!kernel.assertions.is_empty()).into())).collect();
+                    words.insert(0, status.code_base(&site, &kernel.assertions));
+                    let start = list.position();
+                    list.dispatch(&kernel.pipeline, &storage, &words, grid)?;
+                    launches.push((site, grid, start..list.position()));
+                }
+            }
+        }
+        Ok(Self {
+            commands: list.finish()?,
+            inputs: segment.inputs.iter().map(|store| store.map(|store| buffer(store).clone())).collect(),
+            reads: segment.reads.iter().map(|&(address, bytes)| span(address, bytes)).collect(),
+            outputs: segment.outputs,
+            _program: program,
+            launches,
+            staged,
+        })
+    }
+
+    /// The device memory that is this plan's alone.
+    pub fn bytes(&self) -> u64 {
+        self.commands.parameter_bytes + self.staged.as_ref().map_or(0, Buffer::bytes)
+    }
+
+    /// Runs the commands, and times each kernel.
+    pub fn time(&self, device: &Device) -> Result<Vec<DispatchTime>> {
+        let passes: Vec<_> = self.launches.iter().map(|(.., steps)| steps.clone()).collect();
+        let times = self.launches.iter().zip(device.time(&self.commands, &passes)?);
+        let describe = |((site, grid, _), time): (&(Arc<Site>, _, _), _)| DispatchTime {
+            kernel: site.entry.name.to_string(),
+            source: site.location.to_string(),
+            grid: *grid,
+            time,
+        };
+        Ok(times.map(describe).collect())
+    }
+}
+
+/// Builds the pipelines that `segment` is the first to need, in parallel.
+fn compile_kernels(device: &Device, segment: &Segment) -> Result<()> {
+    let mut seen = FxHashSet::default();
+    let kernels = segment.commands.iter().filter_map(|command| match command {
+        Command::Dispatch(launch) => Some(&launch.site.kernel),
+        _ => None,
+    });
+    let new: Vec<_> = kernels.filter(|kernel| !kernel.is_compiled() && seen.insert(Arc::as_ptr(kernel))).collect();
+    new.par_iter().with_max_len(1).try_for_each(|kernel| kernel.compile(device).map(drop))
+}

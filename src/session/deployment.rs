@@ -1,0 +1,60 @@
+//! What the sessions of one model on one device share: programs, weights and pipelines.
+
+use std::sync::{Arc, Mutex};
+
+use crate::hal::{Device, lock};
+use crate::onnx::{ImportError, Specialization};
+use crate::sequencer::{Program, Recent, Residents};
+use crate::{Model, Phase};
+
+/// How many specializations of a model are remembered.
+const PROGRAMS: usize = 16;
+
+/// What came of compiling a specialization.
+#[derive(Clone)]
+enum Outcome {
+    Program(Arc<Program>),
+    NeedsShapes,
+    NeedsValues(Vec<usize>),
+}
+
+pub struct Deployment {
+    pub model: Model,
+    pub device: Arc<Device>,
+    pub residents: Residents,
+    outcomes: Mutex<Recent<Specialization, Outcome, PROGRAMS>>,
+}
+
+impl Deployment {
+    pub fn new(model: Model, device: Arc<Device>) -> Self {
+        Self { model, residents: Residents::new(device.clone()), device, outcomes: Mutex::default() }
+    }
+
+    /// Whether [`program`](Self::program) would answer at once.
+    pub fn knows(&self, specialization: &Specialization) -> bool {
+        lock(&self.outcomes).get(specialization).is_some()
+    }
+
+    /// The program for `specialization`, which is compiled and uploaded if it is new.
+    pub fn program(&self, specialization: &Specialization) -> Result<Arc<Program>, ImportError> {
+        let known = lock(&self.outcomes).get(specialization);
+        let outcome = match known {
+            Some(outcome) => outcome,
+            None => {
+                let outcome = match self.model.lower(specialization, &self.device.target, Phase::Sequencer) {
+                    Ok(module) => Outcome::Program(Arc::new(Program::load(module, &self.residents)?)),
+                    Err(ImportError::NeedsShapes) => Outcome::NeedsShapes,
+                    Err(ImportError::NeedsValues(inputs)) => Outcome::NeedsValues(inputs),
+                    Err(failure) => return Err(failure),
+                };
+                lock(&self.outcomes).insert(specialization.clone(), outcome.clone());
+                outcome
+            }
+        };
+        match outcome {
+            Outcome::Program(program) => Ok(program),
+            Outcome::NeedsShapes => Err(ImportError::NeedsShapes),
+            Outcome::NeedsValues(inputs) => Err(ImportError::NeedsValues(inputs)),
+        }
+    }
+}
