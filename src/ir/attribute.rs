@@ -7,8 +7,9 @@ use std::sync::Arc;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 
+use super::expr::{Symbol, identity_index};
 use super::types::Commas;
-use super::{Constant, Expr, Function, Module, OpKind, Type};
+use super::{Constant, Expr, Function, Module, Op, OpKind, Type};
 
 /// An attribute of a module. Equal attributes are the same id, so they compare in constant time.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -49,6 +50,13 @@ pub struct AffineMap {
     pub symbols: u32,
     /// One expression for each result.
     pub results: Vec<Expr>,
+}
+
+impl AffineMap {
+    /// Whether it gives each index back as it is.
+    pub fn is_identity(&self) -> bool {
+        self.symbols == 0 && self.results == identity_index(&vec![Symbol::UNKNOWN.into(); self.dims as usize])
+    }
 }
 
 /// The indices that meet some constraints.
@@ -93,6 +101,14 @@ impl Module {
         }
         let table = &mut self.attributes;
         *table.ids.entry(data).or_insert_with_key(|data| table.data.push(data.clone()))
+    }
+
+    /// The attributes that `op` carries, in the order of their names.
+    pub fn attributes_of(&self, op: Op) -> &[(Arc<str>, Attribute)] {
+        match self[op].attributes.map(|dictionary| &self[dictionary]) {
+            Some(AttributeData::Dictionary(entries)) => entries,
+            _ => &[],
+        }
     }
 
     /// Renames the function `old`, and every reference to it in ops and in attributes.

@@ -11,6 +11,7 @@ mod float;
 pub mod fold;
 mod module;
 mod op;
+mod parse;
 mod print;
 mod rewrite;
 mod scalar_type;

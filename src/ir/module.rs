@@ -7,6 +7,7 @@ use std::fmt;
 use std::ops::Index;
 use std::sync::Arc;
 
+use cranelift_entity::packed_option::ReservedValue;
 use cranelift_entity::{PrimaryMap, entity_impl};
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
@@ -324,9 +325,24 @@ impl Module {
 
     /// Adds an empty region to `op`.
     pub fn add_region(&mut self, op: Op) -> Region {
-        let region = self.regions.push(RegionData { op, blocks: SmallVec::new() });
-        self.ops[op].regions.push(region);
+        let region = self.new_region();
+        self.attach_region(op, region);
         region
+    }
+
+    /// Makes a region that is in no op yet.
+    pub(super) fn new_region(&mut self) -> Region {
+        self.regions.push(RegionData { op: Op::reserved_value(), blocks: SmallVec::new() })
+    }
+
+    pub(super) fn attach_region(&mut self, op: Op, region: Region) {
+        self.regions[region].op = op;
+        self.ops[op].regions.push(region);
+    }
+
+    /// Puts the blocks of `region` in this order.
+    pub(super) fn order_blocks(&mut self, region: Region, blocks: SmallVec<[Block; 1]>) {
+        self.regions[region].blocks = blocks;
     }
 
     /// Adds an empty block to the end of `region`.
@@ -456,6 +472,11 @@ impl Module {
     /// Replaces the dictionary of attributes that `op` carries.
     pub fn set_attributes(&mut self, op: Op, dictionary: Option<Attribute>) {
         self.ops[op].attributes = dictionary;
+    }
+
+    /// Changes where `op` is said to come from.
+    pub fn set_location(&mut self, op: Op, location: Location) {
+        self.ops[op].location = location;
     }
 
     /// Changes the type of a value.

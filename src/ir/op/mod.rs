@@ -262,7 +262,11 @@ impl OpKind {
 
     /// Whether it is a `gl` or a `seq` op, and not one of upstream MLIR.
     pub fn is_own(&self) -> bool {
-        self.name().starts_with("gl.") || self.name().starts_with("seq.")
+        Self::is_own_name(self.name())
+    }
+
+    pub(super) fn is_own_name(name: &str) -> bool {
+        name.starts_with("gl.") || name.starts_with("seq.")
     }
 
     /// Whether its first three operands are a workload.

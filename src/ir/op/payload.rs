@@ -36,6 +36,9 @@ pub struct Function {
 }
 
 impl Function {
+    /// The attribute that holds `private` or the like, which matters only to other tools.
+    pub(in crate::ir) const VISIBILITY: &str = "sym_visibility";
+
     /// Its type.
     pub fn signature(&self) -> Signature {
         let types = |ports: &[Port]| ports.iter().map(|port| port.ty.clone()).collect();
@@ -73,13 +76,12 @@ pub struct Requirement {
     pub message: Arc<str>,
 }
 
-/// How two sizes compare.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Relation {
-    /// `==`
-    Equal,
-    /// `<=`
-    AtMost,
+keywords! {
+    /// How two sizes compare.
+    Relation {
+        Equal "==" "They are equal.",
+        AtMost "<=" "The first is at most the second.",
+    }
 }
 
 impl Requirement {
@@ -157,13 +159,12 @@ pub struct EntryPoint {
     pub trusted: bool,
 }
 
-/// How a kernel uses a binding.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Access {
-    /// It only reads.
-    Read,
-    /// It writes, and may read.
-    Write,
+keywords! {
+    /// How a kernel uses a binding.
+    Access {
+        Read "read" "It only reads.",
+        Write "write" "It writes, and may read.",
+    }
 }
 
 /// `@executable::@entry`.

@@ -1,10 +1,11 @@
 //! Names, numbers, constants and attributes in text.
 
 use std::fmt::{self, Display, Write};
+use std::sync::Arc;
 
 use super::Printer;
 use crate::ir::types::Commas;
-use crate::ir::{Attribute, AttributeData, Constant, Elements, Op, ScalarType, Storage, Type};
+use crate::ir::{Attribute, AttributeData, Constant, Elements, Function, Op, ScalarType, Storage, Type};
 
 /// Shows a string literal.
 pub struct Quoted<'a>(pub &'a str);
@@ -60,9 +61,21 @@ const LONGEST_LIST: usize = 100;
 impl Printer<'_> {
     /// ` {name = attribute, ..}` after `keyword`, if `op` has any.
     pub(super) fn op_attributes(&mut self, keyword: &str, op: Op) -> fmt::Result {
-        let Some(dictionary) = self.module[op].attributes else { return Ok(()) };
+        let entries = self.module.attributes_of(op).iter().filter(|(name, _)| **name != *Function::VISIBILITY);
+        if entries.clone().next().is_none() {
+            return Ok(());
+        }
         write!(self, "{keyword} ")?;
-        self.attribute(dictionary)
+        self.dictionary(entries)
+    }
+
+    fn dictionary<'a>(&mut self, entries: impl IntoIterator<Item = &'a (Arc<str>, Attribute)>) -> fmt::Result {
+        self.write_char('{')?;
+        self.list(entries, |printer, (name, item)| match printer.module[*item] {
+            AttributeData::Unit => write!(printer, "{}", Identifier(name)),
+            _ => write!(printer, "{} = ", Identifier(name)).and_then(|()| printer.attribute(*item)),
+        })?;
+        self.write_char('}')
     }
 
     fn attribute(&mut self, attribute: Attribute) -> fmt::Result {
@@ -76,14 +89,7 @@ impl Printer<'_> {
                 self.list(items, |printer, &item| printer.attribute(item))?;
                 self.write_char(']')
             }
-            AttributeData::Dictionary(entries) => {
-                self.write_char('{')?;
-                self.list(entries, |printer, (name, item)| match module[*item] {
-                    AttributeData::Unit => write!(printer, "{}", Identifier(name)),
-                    _ => write!(printer, "{} = ", Identifier(name)).and_then(|()| printer.attribute(*item)),
-                })?;
-                self.write_char('}')
-            }
+            AttributeData::Dictionary(entries) => self.dictionary(entries),
             AttributeData::Type(ty) => write!(self, "{ty}"),
             AttributeData::Symbol(path) => {
                 let names: Vec<_> = path.iter().map(|name| format!("@{}", Identifier(name))).collect();

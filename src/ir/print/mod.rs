@@ -12,8 +12,7 @@ use std::fmt::{self, Write};
 use cranelift_entity::SecondaryMap;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-pub(super) use attribute::{Identifier, Quoted};
-
+use self::attribute::{Identifier, Quoted};
 use super::types::Commas;
 use super::{Block, Constant, Elements, Location, Module, Op, OpKind, Region, ScalarType, Type, Value};
 

@@ -7,7 +7,7 @@ use super::{EntryLabel, Identifier, Printer, Quoted};
 use crate::ir::attribute::Inputs;
 use crate::ir::types::Commas;
 use crate::ir::{
-    Access, Contraction, Convolution, CopyRange, EntryPoint, EntryRef, FillRange, Op, OpKind, Reduction, Relation,
+    Contraction, Convolution, CopyRange, EntryPoint, EntryRef, FillRange, Op, OpKind, Reduction,
 };
 
 impl fmt::Display for EntryRef {
@@ -39,11 +39,7 @@ impl Printer<'_> {
         let arguments = self.start_callable(op);
         self.list(arguments.iter().enumerate(), |printer, (position, &argument)| {
             printer.declaration(argument)?;
-            printer.write_str(match entry.access.get(position) {
-                Some(Access::Read) => " read",
-                Some(Access::Write) => " write",
-                None => "",
-            })
+            entry.access.get(position).map_or(Ok(()), |access| write!(printer, " {}", access.keyword()))
         })?;
         write!(self, ") tile {:?} workgroup {:?}", entry.tile, entry.workgroup_size)
     }
@@ -73,8 +69,7 @@ impl Printer<'_> {
         match &module[op].kind {
             OpKind::Size(size) => write!(self, "<{size}>"),
             OpKind::Require(fact) => {
-                let relation = if fact.relation == Relation::Equal { "==" } else { "<=" };
-                write!(self, "<{} {relation} {}, {}>", fact.lhs, fact.rhs, Quoted(&fact.message))
+                write!(self, "<{} {} {}, {}>", fact.lhs, fact.relation.keyword(), fact.rhs, Quoted(&fact.message))
             }
             OpKind::View(view) => {
                 write!(self, "<{} -> ({})", Inputs(view.shape.len() as u32, 0), Commas(&view.map))?;

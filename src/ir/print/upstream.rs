@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use super::{EntryLabel, Identifier, Printer, Quoted};
-use crate::ir::{Dma, Function, Op, OpKind, Place, Port, ScalarClass, ScalarOp, Signature, Type, Value};
+use crate::ir::{AttributeData, Dma, Function, Op, OpKind, Place, Port, ScalarClass, ScalarOp, Signature, Type, Value};
 
 impl<'m> Printer<'m> {
     pub(super) fn upstream_op(&mut self, op: Op) -> fmt::Result {
@@ -192,7 +192,15 @@ impl<'m> Printer<'m> {
     fn function(&mut self, op: Op, function: &Function) -> fmt::Result {
         let arguments = self.start_callable(op);
         let has_body = self.entry_arguments(op, 1).is_some();
-        write!(self, "{} @{}(", if has_body { "" } else { " private" }, Identifier(&function.name))?;
+        let module = self.module;
+        let visibility = module.attributes_of(op).iter().find(|(name, _)| **name == *Function::VISIBILITY);
+        match visibility.map(|&(_, visibility)| &module[visibility]) {
+            // Upstream has no public function without a body.
+            _ if !has_body => self.write_str(" private")?,
+            Some(AttributeData::String(keyword)) if matches!(&**keyword, "private" | "nested") => write!(self, " {keyword}")?,
+            _ => {}
+        }
+        write!(self, " @{}(", Identifier(&function.name))?;
         self.list(function.arguments.iter().enumerate(), |printer, (position, port)| {
             if let Some(&argument) = arguments.get(position) {
                 printer.enclosed("", &[argument], ": ")?;
