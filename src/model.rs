@@ -34,7 +34,10 @@ enum Source {
 impl Model {
     /// Loads an `.mlir` file, or else an ONNX one. Weights are mapped, so the files must not change while they are in use.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        Graph::load(path).map(Self::from_graph)
+        match path.as_ref().extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mlir")) {
+            true => Self::from_module(Module::load(path)?),
+            false => Graph::load(path).map(Self::from_graph),
+        }
     }
 
     /// Decodes an ONNX model that has no external data.

@@ -23,6 +23,12 @@ impl Type {
                 && binds())
     }
 
+    /// Whether this is a tensor with a bare `?`, or with no rank.
+    pub fn has_unnamed_sizes(&self) -> bool {
+        self.is_tensor()
+            && (!self.is_ranked() || self.shape().iter().any(|size| size.as_symbol() == Some(Symbol::UNKNOWN)))
+    }
+
     /// Whether no axis has one static size here and another in `other`.
     pub(super) fn sizes_agree(&self, other: &Type) -> bool {
         self.shape().iter().zip(other.shape()).all(|(a, b)| agree(a.as_constant(), b.as_constant()))

@@ -7,6 +7,7 @@ mod dominance;
 mod elements;
 pub mod eval;
 pub mod expr;
+mod file;
 mod float;
 pub mod fold;
 mod module;

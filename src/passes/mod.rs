@@ -5,18 +5,26 @@ mod convolution;
 mod cse;
 mod dispatch;
 mod fusion;
+mod inline;
+mod name_sizes;
 mod split;
 
 pub use canonicalize::canonicalize;
 pub use cse::cse;
 pub use dispatch::form_dispatches;
 pub(crate) use fusion::Loops;
+pub use inline::{drop_unreached_functions, inline};
+pub use name_sizes::name_sizes;
 
 use crate::ir::Module;
 use crate::{Result, Target};
 
 /// Turns the `import` phase into the `optimized` phase.
 pub fn optimize(module: &mut Module, _target: &Target) -> Result<()> {
+    inline::define_imports(module);
+    inline(module);
+    drop_unreached_functions(module);
+    name_sizes(module)?;
     canonicalize(module);
     cse(module);
     Ok(())

@@ -58,7 +58,7 @@ pub fn run(Args { model: args, emit, output }: Args) -> Result<()> {
     };
     match (emit, output) {
         (Emit::Wgsl, folder) => write_shaders(&module, &target, folder.as_deref()),
-        (_, Some(path)) => Ok(std::fs::write(path, module.to_text())?),
+        (_, Some(path)) => Ok(module.save(path)?),
         (_, None) => Ok(write!(stdout(), "{module}")?),
     }
 }

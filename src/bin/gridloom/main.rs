@@ -5,6 +5,7 @@ mod common;
 mod compile;
 mod devices;
 mod inputs;
+mod opt;
 mod profile;
 mod run;
 
@@ -25,6 +26,8 @@ enum Command {
     Profile(profile::Args),
     /// Print a model's IR at one phase, or its kernels as WGSL
     Compile(compile::Args),
+    /// Parse, verify, transform and print MLIR text
+    Opt(opt::Args),
     /// List the adapters, the preferred one first
     Devices,
 }
@@ -36,6 +39,7 @@ fn main() -> ExitCode {
         Command::Bench(args) => bench::run(args),
         Command::Profile(args) => profile::run(args),
         Command::Compile(args) => compile::run(args),
+        Command::Opt(args) => opt::run(args),
         Command::Devices => devices::run(),
     };
     match outcome {

@@ -14,7 +14,9 @@ impl Parser<'_> {
         let start = self.at;
         let data = match (self.token, self.text) {
             (Token::Alias, name) if !name.contains('.') || self.aliases.contains_key(name) => return self.aliased(),
-            (Token::Alias, name) if name.starts_with('!') => return self.fail(start, format!("there is no type {name}")),
+            (Token::Alias, name) if name.starts_with('!') => {
+                return self.fail(start, format!("there is no type {name}"));
+            }
             (Token::Alias, _) => {
                 self.advance();
                 if self.text == "<" {
@@ -32,7 +34,9 @@ impl Parser<'_> {
                 }
                 AttributeData::Symbol(path)
             }
-            _ if self.starts_constant() => self.constant().map(|(ty, constant)| AttributeData::Constant(ty, constant))?,
+            _ if self.starts_constant() => {
+                self.constant().map(|(ty, constant)| AttributeData::Constant(ty, constant))?
+            }
             _ if self.eat("unit") => AttributeData::Unit,
             _ if self.eat("affine_map") => AttributeData::Map(self.within("<", ">", Self::affine_map)?),
             _ if self.eat("affine_set") => AttributeData::Set(self.within("<", ">", Self::integer_set)?),
@@ -67,7 +71,10 @@ impl Parser<'_> {
             if !names.insert(name.clone()) {
                 return parser.fail(at, format!("the attribute {name} is given twice"));
             }
-            Ok((name.into(), if parser.eat("=") { parser.attribute()? } else { parser.module.intern(AttributeData::Unit) }))
+            Ok((
+                name.into(),
+                if parser.eat("=") { parser.attribute()? } else { parser.module.intern(AttributeData::Unit) },
+            ))
         })
     }
 
@@ -134,6 +141,10 @@ impl Parser<'_> {
         }
         let (number, half) = (self.integer::<i128>()?, 1i128 << (ty.bits() - 1));
         let end = if ty == ScalarType::Index { half } else { 2 * half };
-        if (-half..end).contains(&number) { Ok(ty.wrap(number as u64)) } else { self.fail(at, format!("{number} does not fit in {ty}")) }
+        if (-half..end).contains(&number) {
+            Ok(ty.wrap(number as u64))
+        } else {
+            self.fail(at, format!("{number} does not fit in {ty}"))
+        }
     }
 }

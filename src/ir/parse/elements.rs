@@ -28,7 +28,9 @@ impl Parser<'_> {
     }
 
     fn nested_list(&mut self, element: ScalarType, shape: &[usize], values: &mut Vec<u64>) -> Parsed<()> {
-        let Some((&size, inner)) = shape.split_first() else { return self.literal(element).map(|bits| values.push(bits)) };
+        let Some((&size, inner)) = shape.split_first() else {
+            return self.literal(element).map(|bits| values.push(bits));
+        };
         let at = self.at;
         match self.enclosed("[", "]", |parser| parser.nested_list(element, inner, values))?.len() {
             count if count == size => Ok(()),
@@ -39,7 +41,8 @@ impl Parser<'_> {
     /// A hexadecimal string, in which each element takes whole bytes.
     fn packed(&mut self, element: ScalarType, shape: Vec<usize>) -> Parsed<Elements> {
         let (at, bytes, width) = (self.at, self.hexadecimal()?, element.bits().div_ceil(8) as usize);
-        let mut values = bytes.chunks(width).map(|bytes| bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte)));
+        let mut values =
+            bytes.chunks(width).map(|bytes| bytes.iter().rfold(0, |bits, &byte| bits << 8 | u64::from(byte)));
         match width * shape.iter().product::<usize>() {
             _ if bytes.len() == width => Ok(Elements::splat(element, shape, values.next().unwrap_or(0))),
             needed if bytes.len() == needed => Ok(Elements::from_bits(element, shape, values)),
@@ -75,7 +78,10 @@ impl Parser<'_> {
         };
         let length = bytes.len();
         let elements = Elements::from_resource(element, &shape[..], Resource { name: name.into(), bytes });
-        elements.map_or_else(|| self.fail(at, format!("this resource has {length} bytes, which are not {shape:?} of {element}")), Ok)
+        elements.map_or_else(
+            || self.fail(at, format!("this resource has {length} bytes, which are not {shape:?} of {element}")),
+            Ok,
+        )
     }
 
     fn weights(&mut self, name: &str, at: usize) -> Parsed<Option<Bytes>> {
@@ -86,7 +92,8 @@ impl Parser<'_> {
             return Ok(Some(bytes.clone()));
         }
         if self.outside_weights.is_none() {
-            let loaded = (self.load_weights)().or_else(|error| self.fail(at, format!("the weights cannot be read: {error}")));
+            let loaded =
+                (self.load_weights)().or_else(|error| self.fail(at, format!("the weights cannot be read: {error}")));
             self.outside_weights = Some(loaded?);
         }
         Ok(self.outside_weights.as_ref().and_then(|weights| weights.get(name).cloned()))
@@ -112,6 +119,10 @@ impl Parser<'_> {
         let name = self.name()?.into_owned();
         self.expect(":")?;
         let (at, bytes) = (self.at, Bytes::from(self.hexadecimal()?));
-        if bytes.len() >= 4 { Ok((name, bytes.slice(4..))) } else { self.fail(at, "a blob starts with four bytes of alignment") }
+        if bytes.len() >= 4 {
+            Ok((name, bytes.slice(4..)))
+        } else {
+            self.fail(at, "a blob starts with four bytes of alignment")
+        }
     }
 }

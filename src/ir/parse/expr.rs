@@ -41,7 +41,11 @@ impl<'t> Parser<'t> {
     }
 
     fn within_limit(&self, at: usize, atoms: usize) -> Parsed<()> {
-        if atoms <= LARGEST_EXPR { Ok(()) } else { self.fail(at, format!("an expression has at most {LARGEST_EXPR} parts")) }
+        if atoms <= LARGEST_EXPR {
+            Ok(())
+        } else {
+            self.fail(at, format!("an expression has at most {LARGEST_EXPR} parts"))
+        }
     }
 
     fn term(&mut self, names: &Names<'_>) -> Parsed<Expr> {
@@ -52,7 +56,9 @@ impl<'t> Parser<'t> {
             if operator != "*" && factor.is_at_most(0) {
                 return self.fail(at, "a divisor must be positive");
             }
-            let copies = |expr: &Expr| if operator == "*" { expr.terms().len() + usize::from(expr.constant_term() != 0) } else { 1 };
+            let copies = |expr: &Expr| {
+                if operator == "*" { expr.terms().len() + usize::from(expr.constant_term() != 0) } else { 1 }
+            };
             self.within_limit(at, term.complexity() * copies(&factor) + factor.complexity() * copies(&term))?;
             term = match operator {
                 "*" => term * factor,
@@ -97,7 +103,11 @@ impl<'t> Parser<'t> {
         let symbols = if self.text == "[" { self.words("[", "]")? } else { Vec::new() };
         let variables = (0..).zip(&dims).map(|(id, &name)| (name, Expr::var(id, Symbol::UNKNOWN)));
         let constants = (0..).zip(&symbols).map(|(id, &name)| (name, Symbol { id, can_be_zero: false }.into()));
-        Ok((Names { declared: variables.chain(constants).collect(), has_sizes: false }, dims.len() as u32, symbols.len() as u32))
+        Ok((
+            Names { declared: variables.chain(constants).collect(), has_sizes: false },
+            dims.len() as u32,
+            symbols.len() as u32,
+        ))
     }
 
     pub(super) fn affine_map(&mut self) -> Parsed<AffineMap> {

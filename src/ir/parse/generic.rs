@@ -8,10 +8,17 @@ use super::structure::Draft;
 use crate::ir::{AttributeData, Block, Constant, FloatPredicate, Function, IntPredicate, OpKind, Port, ScalarOp, Type};
 
 /// Properties that only allow an op to do less, or that repeat what its types say.
-const IGNORED: &[&str] = &["fastmath", "overflowFlags", "isExact", "nonNeg", "nontemporal", "branch_weights", "operandSegmentSizes"];
+const IGNORED: &[&str] =
+    &["fastmath", "overflowFlags", "isExact", "nonNeg", "nontemporal", "branch_weights", "operandSegmentSizes"];
 
 impl Parser<'_> {
-    pub(super) fn generic_op(&mut self, name: &str, at: usize, plain: Option<OpKind>, draft: &mut Draft) -> Parsed<OpKind> {
+    pub(super) fn generic_op(
+        &mut self,
+        name: &str,
+        at: usize,
+        plain: Option<OpKind>,
+        draft: &mut Draft,
+    ) -> Parsed<OpKind> {
         self.operands("(", ")", draft)?;
         let successors = if self.text == "[" { self.enclosed("[", "]", Self::successor)? } else { Vec::new() };
         draft.attributes = self.properties()?;
@@ -45,7 +52,14 @@ impl Parser<'_> {
         Ok(kind)
     }
 
-    fn kind_from_properties(&mut self, name: &str, at: usize, plain: Option<OpKind>, successors: &[Block], draft: &mut Draft) -> Parsed<OpKind> {
+    fn kind_from_properties(
+        &mut self,
+        name: &str,
+        at: usize,
+        plain: Option<OpKind>,
+        successors: &[Block],
+        draft: &mut Draft,
+    ) -> Parsed<OpKind> {
         let mut property = |key| self.remove(&mut draft.attributes, key);
         let symbol = |attribute| match attribute {
             Some(AttributeData::Symbol(path)) if path.len() == 1 => path.first().cloned(),
@@ -53,7 +67,9 @@ impl Parser<'_> {
         };
         let (kind, needs) = match (name, successors) {
             ("arith.constant", _) => match property("value") {
-                Some(AttributeData::Constant(ty, constant)) if draft.results[..] == [ty.clone()] => return Ok(OpKind::Constant(constant)),
+                Some(AttributeData::Constant(ty, constant)) if draft.results[..] == [ty.clone()] => {
+                    return Ok(OpKind::Constant(constant));
+                }
                 _ => (None, "a `value` of its result's type"),
             },
             ("arith.cmpi" | "arith.cmpf", _) => {
@@ -80,8 +96,12 @@ impl Parser<'_> {
                 Some(&[position]) => (position.try_into().ok().map(OpKind::VectorExtract), "a constant position"),
                 _ => (None, "one `static_position`"),
             },
-            ("vector.load", _) => return Ok(OpKind::VectorLoad(self.small_integer(draft, "alignment", at)?.unwrap_or(0))),
-            ("vector.store", _) => return Ok(OpKind::VectorStore(self.small_integer(draft, "alignment", at)?.unwrap_or(0))),
+            ("vector.load", _) => {
+                return Ok(OpKind::VectorLoad(self.small_integer(draft, "alignment", at)?.unwrap_or(0)));
+            }
+            ("vector.store", _) => {
+                return Ok(OpKind::VectorStore(self.small_integer(draft, "alignment", at)?.unwrap_or(0)));
+            }
             _ => (plain, "its own syntax, without quotes, since it has attributes"),
         };
         kind.map_or_else(|| self.fail(at, format!("{name} needs {needs}")), Ok)
@@ -91,7 +111,9 @@ impl Parser<'_> {
     pub(super) fn small_integer(&self, draft: &mut Draft, name: &str, at: usize) -> Parsed<Option<u32>> {
         match self.remove(&mut draft.attributes, name) {
             None => Ok(None),
-            Some(AttributeData::Constant(ty, Constant::Scalar(bits))) if !ty.element().is_float() && bits < 1 << 31 => Ok(Some(bits as u32)),
+            Some(AttributeData::Constant(ty, Constant::Scalar(bits))) if !ty.element().is_float() && bits < 1 << 31 => {
+                Ok(Some(bits as u32))
+            }
             Some(_) => self.fail(at, format!("`{name}` must be a small integer")),
         }
     }
@@ -102,7 +124,8 @@ impl Parser<'_> {
         let AttributeData::Type(Type::Function(signature)) = property("function_type")? else { return None };
         let mut ports = |types: &[Type], key| -> Vec<Port> {
             let dictionaries = if let Some(AttributeData::Array(items)) = property(key) { items } else { Vec::new() };
-            let port = |(position, ty): (usize, &Type)| match dictionaries.get(position).map(|&item| &self.module[item]) {
+            let port = |(position, ty): (usize, &Type)| match dictionaries.get(position).map(|&item| &self.module[item])
+            {
                 Some(AttributeData::Dictionary(entries)) => self.port(ty.clone(), entries.clone()),
                 _ => ty.clone().into(),
             };

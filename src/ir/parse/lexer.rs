@@ -164,7 +164,8 @@ impl<'t> Cursor<'t> {
         let at = self.at;
         let sign = if self.eat("-") { -1 } else { 1 };
         let digits = self.take(Token::Integer, "an integer")?;
-        let magnitude = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |digits| u64::from_str_radix(digits, 16));
+        let magnitude =
+            digits.strip_prefix("0x").map_or_else(|| digits.parse(), |digits| u64::from_str_radix(digits, 16));
         match magnitude.ok().and_then(|magnitude| T::try_from(sign * i128::from(magnitude)).ok()) {
             Some(integer) => Ok(integer),
             None => self.fail(at, "this integer is out of range"),
@@ -178,7 +179,8 @@ impl<'t> Cursor<'t> {
         if !inside.contains('\\') {
             return Ok(inside.into());
         }
-        unescape(inside.as_bytes()).map_or_else(|| self.fail(at, "this string has an unknown escape, or is not UTF-8"), |text| Ok(text.into()))
+        unescape(inside.as_bytes())
+            .map_or_else(|| self.fail(at, "this string has an unknown escape, or is not UTF-8"), |text| Ok(text.into()))
     }
 
     /// A word or a string.
@@ -207,7 +209,8 @@ impl<'t> Cursor<'t> {
     pub fn hexadecimal(&mut self) -> Parsed<Vec<u8>> {
         let at = self.at;
         let text = self.string()?;
-        let bytes = text.strip_prefix("0x").and_then(|digits| digits.as_bytes().chunks(2).map(hexadecimal_byte).collect());
+        let bytes =
+            text.strip_prefix("0x").and_then(|digits| digits.as_bytes().chunks(2).map(hexadecimal_byte).collect());
         bytes.map_or_else(|| self.fail(at, "expected `0x` and then pairs of hexadecimal digits"), Ok)
     }
 }

@@ -41,7 +41,9 @@ impl Parser<'_> {
         let kind = match known {
             Some(kind) => kind,
             None if name == "gl.generate" => OpKind::Generate(shape.to_vec()),
-            None => self.revisit(payload_at, |parser| parser.within("<", ">", |parser| parser.payload(name, shape, &draft.results)))?,
+            None => self.revisit(payload_at, |parser| {
+                parser.within("<", ">", |parser| parser.payload(name, shape, &draft.results))
+            })?,
         };
         for _ in 0..kind.region_count() {
             draft.regions.push(self.region(&kind, Vec::new())?);
@@ -56,8 +58,15 @@ impl Parser<'_> {
             "gl.require" => OpKind::Require(self.requirement()?.into()),
             "gl.view" => OpKind::View(self.view(shape)?.into()),
             "gl.concat" => OpKind::Concat(self.number("axis")?),
-            "gl.reduce" => OpKind::Reduce(Reduction { axes: self.numbers("axes")?, identities: self.one_for_each("identities", results)? }),
-            "gl.contract" => OpKind::Contract(Contraction { lhs: self.numbers("lhs")?, rhs: self.numbers("rhs")?, result_rank: shape.len() }),
+            "gl.reduce" => OpKind::Reduce(Reduction {
+                axes: self.numbers("axes")?,
+                identities: self.one_for_each("identities", results)?,
+            }),
+            "gl.contract" => OpKind::Contract(Contraction {
+                lhs: self.numbers("lhs")?,
+                rhs: self.numbers("rhs")?,
+                result_rank: shape.len(),
+            }),
             "gl.convolve" => OpKind::Convolve(Convolution {
                 strides: self.numbers("strides")?,
                 dilations: self.numbers("dilations")?,
@@ -75,7 +84,12 @@ impl Parser<'_> {
             }),
             "seq.static_fill" => {
                 let ty = self.scalar_type()?;
-                OpKind::StaticFill(FillRange { ty, bits: self.literal(ty)?, offset: self.number("offset")?, length: self.number("length")? })
+                OpKind::StaticFill(FillRange {
+                    ty,
+                    bits: self.literal(ty)?,
+                    offset: self.number("offset")?,
+                    length: self.number("length")?,
+                })
             }
             _ => return self.fail(self.at, format!("{name} has no attributes")),
         })

@@ -79,7 +79,8 @@ impl<'t> Parser<'t> {
         }
         let at = self.at;
         self.counted = self.counted.up_to(self.source, at);
-        let mut location = Location::Text { file: self.file.clone(), line: self.counted.line, column: self.counted.column };
+        let mut location =
+            Location::Text { file: self.file.clone(), line: self.counted.line, column: self.counted.column };
         let mut draft = Draft::default();
         let kind = self.op_body(&mut draft)?;
         let origin = self.origin()?;
@@ -88,7 +89,8 @@ impl<'t> Parser<'t> {
         }
         let named: usize = names.iter().map(|&(_, count, _)| count as usize).sum();
         if !names.is_empty() && named != draft.results.len() {
-            return self.fail(at, format!("{} has {} results, but {named} are named", kind.name(), draft.results.len()));
+            return self
+                .fail(at, format!("{} has {} results, but {named} are named", kind.name(), draft.results.len()));
         }
         let operands: Values = draft.operands.iter().map(|operand| operand.value).collect();
         let op = self.module.create(kind, &operands, draft.results, location);
@@ -206,7 +208,9 @@ impl<'t> Parser<'t> {
     pub(super) fn successor(&mut self) -> Parsed<Block> {
         let at = self.at;
         let label = self.take(Token::Label, "a block")?;
-        let Some(labels) = self.scopes.open_regions.last_mut() else { return self.fail(at, "a branch must be in a function") };
+        let Some(labels) = self.scopes.open_regions.last_mut() else {
+            return self.fail(at, "a branch must be in a function");
+        };
         Ok(labels.blocks.entry(label).or_insert_with(|| (self.module.add_block(labels.region, []), Some(at))).0)
     }
 

@@ -35,9 +35,10 @@ impl Parser<'_> {
                 self.advance();
                 Ok(scalar)
             }
-            None if self.text.strip_prefix(['s', 'u']).and_then(ScalarType::from_name).is_some() => {
-                self.fail(self.at, format!("integers are signless: write {}, and let the op say how to read it", &self.text[1..]))
-            }
+            None if self.text.strip_prefix(['s', 'u']).and_then(ScalarType::from_name).is_some() => self.fail(
+                self.at,
+                format!("integers are signless: write {}, and let the op say how to read it", &self.text[1..]),
+            ),
             None => self.expected("a type"),
         }
     }
@@ -74,7 +75,11 @@ impl Parser<'_> {
             }
         }
         let mut known = shape.iter().filter_map(Expr::as_constant);
-        if shape.len() > MOST_AXES || known.try_fold(1, |count, size| size.max(1).checked_mul(count).filter(|&count| count <= MOST_ELEMENTS)).is_none() {
+        if shape.len() > MOST_AXES
+            || known
+                .try_fold(1, |count, size| size.max(1).checked_mul(count).filter(|&count| count <= MOST_ELEMENTS))
+                .is_none()
+        {
             return self.fail(at, format!("a type has at most {MOST_AXES} axes and 2^56 elements"));
         }
         if container == Container::Vector && !(is_ranked && shape.iter().all(|size| size.as_constant() > Some(0))) {
@@ -113,7 +118,8 @@ impl Parser<'_> {
     fn symbolic_sizes(&mut self, shape: &mut [Expr]) -> Parsed<()> {
         let at = self.at;
         self.expect("#gl.sizes")?;
-        let size = |parser: &mut Self| if parser.eat("?") { Ok(Symbol::UNKNOWN.into()) } else { parser.expr(&Names::sizes()) };
+        let size =
+            |parser: &mut Self| if parser.eat("?") { Ok(Symbol::UNKNOWN.into()) } else { parser.expr(&Names::sizes()) };
         let sizes = self.enclosed("<", ">", size)?;
         let dynamic: Vec<_> = shape.iter_mut().filter(|size| size.as_constant().is_none()).collect();
         if dynamic.len() != sizes.len() || sizes.iter().any(|size| size.is_at_most(-1)) {
@@ -140,7 +146,8 @@ impl Parser<'_> {
                 Ok(number) => {
                     let spaces = [MemorySpace::Device, MemorySpace::Host, MemorySpace::Workgroup];
                     let Some(known) = spaces.into_iter().find(|&space| Some(space as u64) == number) else {
-                        return self.fail(at, "expected a layout, or the memory space 0 (device), 1 (host) or 3 (workgroup)");
+                        return self
+                            .fail(at, "expected a layout, or the memory space 0 (device), 1 (host) or 3 (workgroup)");
                     };
                     *space = known;
                     return Ok(());

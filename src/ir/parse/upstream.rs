@@ -76,7 +76,9 @@ impl<'t> Parser<'t> {
         values.try_for_each(|&operand| self.has_type(operand, &ty))?;
         draft.results.push(match scalar.class() {
             ScalarClass::Cast => self.type_after("to")?,
-            ScalarClass::CompareIntegers | ScalarClass::CompareFloats | ScalarClass::ClassifyFloat => ty.with_element(ScalarType::I1),
+            ScalarClass::CompareIntegers | ScalarClass::CompareFloats | ScalarClass::ClassifyFloat => {
+                ty.with_element(ScalarType::I1)
+            }
             _ => ty,
         });
         Ok(scalar.into())
@@ -200,7 +202,8 @@ impl<'t> Parser<'t> {
 
     fn vector_access(&mut self, name: &str, draft: &mut Draft) -> Parsed<OpKind> {
         let at = self.at;
-        let stored = (name == "vector.store").then(|| self.one_operand(draft).and_then(|vector| self.expect(",").map(|()| vector)));
+        let stored = (name == "vector.store")
+            .then(|| self.one_operand(draft).and_then(|vector| self.expect(",").map(|()| vector)));
         let (stored, (memref, _)) = (stored.transpose()?, self.place(draft)?);
         let vector = self.colon_type_of(memref, draft).and_then(|_| self.type_after(","))?;
         let alignment = self.small_integer(draft, "alignment", at)?.unwrap_or(0);
@@ -334,7 +337,11 @@ impl<'t> Parser<'t> {
             draft.results = self.result_types()?.into();
         }
         draft.regions.push(self.region(&OpKind::If, Vec::new())?);
-        draft.regions.push(if self.eat("else") { self.region(&OpKind::If, Vec::new())? } else { self.module.new_region() });
+        draft.regions.push(if self.eat("else") {
+            self.region(&OpKind::If, Vec::new())?
+        } else {
+            self.module.new_region()
+        });
         self.attributes(draft)
     }
 

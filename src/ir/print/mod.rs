@@ -101,7 +101,8 @@ impl<'m> Printer<'m> {
             largest_inline,
             resources: Vec::new(),
             resource_positions: FxHashMap::default(),
-            resource_names: FxHashSet::default(),
+            // A safetensors file keeps this name for itself.
+            resource_names: FxHashSet::from_iter(["__metadata__".to_owned()]),
         }
     }
 

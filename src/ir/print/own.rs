@@ -6,9 +6,7 @@ use super::attribute::Literal;
 use super::{EntryLabel, Identifier, Printer, Quoted};
 use crate::ir::attribute::Inputs;
 use crate::ir::types::Commas;
-use crate::ir::{
-    Contraction, Convolution, CopyRange, EntryPoint, EntryRef, FillRange, Op, OpKind, Reduction,
-};
+use crate::ir::{Contraction, Convolution, CopyRange, EntryPoint, EntryRef, FillRange, Op, OpKind, Reduction};
 
 impl fmt::Display for EntryRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -197,7 +197,9 @@ impl<'m> Printer<'m> {
         match visibility.map(|&(_, visibility)| &module[visibility]) {
             // Upstream has no public function without a body.
             _ if !has_body => self.write_str(" private")?,
-            Some(AttributeData::String(keyword)) if matches!(&**keyword, "private" | "nested") => write!(self, " {keyword}")?,
+            Some(AttributeData::String(keyword)) if matches!(&**keyword, "private" | "nested") => {
+                write!(self, " {keyword}")?
+            }
             _ => {}
         }
         write!(self, " @{}(", Identifier(&function.name))?;

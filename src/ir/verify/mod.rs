@@ -241,6 +241,11 @@ impl<'m> Verifier<'m> {
         if let OpKind::Constant(constant) = &data.kind {
             return site.constant(constant);
         }
+        let reasons_about_sizes = data.kind.is_own() && data.kind.is_pure() && data.kind != OpKind::BufferConstant;
+        let sized = if matches!(data.kind, OpKind::Dispatch(_)) { &[][..] } else { &operands };
+        if reasons_about_sizes && let Some(ty) = sized.iter().chain(&results).find(|ty| ty.has_unnamed_sizes()) {
+            return Err(format!("{ty} needs a symbol for each `?`, as in tensor<?xf32, #gl.sizes<s0>>"));
+        }
         self.control(&site)
             .or_else(|| self.kernel(&site))
             .or_else(|| self.memory(&site))
