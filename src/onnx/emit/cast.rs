@@ -46,6 +46,12 @@ impl Array<'_> {
             (true, true, Ordering::Equal) => return self.cast(DType::F32).convert(to, unsigned),
             (true, true, Ordering::Less) => ExtF,
             (true, true, Ordering::Greater) => TruncF,
+            // ONNX leaves open what a number out of range becomes, and its tests of these types expect zero.
+            (true, false, _) if to.bits() < 8 => {
+                let whole = self.cast(DType::I32);
+                let narrow = whole.convert(to, unsigned);
+                return narrow.cast(DType::I32).equals(whole).select(whole, 0).convert(to, unsigned);
+            }
             // What a narrow type cannot hold wraps, as in C, where the IR would leave it undefined.
             (true, false, _) if to.bits() < 32 => return self.cast(DType::I32).convert(to, unsigned),
             (true, false, _) if unsigned => FPToUI,

@@ -14,6 +14,7 @@ pub const OPERATORS: &[Operator] = &[
         "is_causal kv_num_heads left_window_size q_num_heads qk_matmul_output_mode=0|1|2|3 right_window_size scale",
         "softcap softmax_precision:type",
     ]),
+    op("ai.onnx.preview.FlexAttention", flex_attention).with(&["prob_mod scale score_mod softmax_precision:type"]),
     op("RotaryEmbedding", rotary_embedding).with(&[ROTARY]),
     op("TensorScatter", tensor_scatter).with(&["axis mode=linear|circular"]),
 ];
@@ -131,6 +132,18 @@ fn attention(node: Node) -> Result<Vec<Array>> {
     let result = attend(weights, values)?.cast_like(query);
     let stage = [raw, capped, biased, weights][node.get_or("qk_matmul_output_mode", 0) as usize];
     Ok(vec![if query.rank() == 3 { merge_heads(result) } else { result }, keys, values, stage.cast_like(query)])
+}
+
+fn flex_attention<'e>(node: Node<'e>) -> Result<Array<'e>> {
+    let [queries, keys, values] = node.inputs()?.map(|x| x.at_least(4));
+    let scores = scores(node, queries?, keys?)?;
+    let precision = node.get_or("softmax_precision", scores.dtype());
+    let modified = |name, x: Array<'e>| -> Result<_> {
+        let Some(body) = node.get(name) else { return Ok(x) };
+        let result = node.inline(body, &[Some(x.cast(precision))])?.pop();
+        Ok(result.ok_or_else(|| node.invalid(format!("its {name} has no output")))?.cast_like(x).conform(&x.shape()))
+    };
+    attend(modified("prob_mod", softmax(modified("score_mod", scores)?, &[3]))?, values?)
 }
 
 /// A mask for every score. One that is too short for the keys goes on with `hidden`.

@@ -39,7 +39,10 @@ pub fn softmax<'e>(x: Array<'e>, axes: &[usize]) -> Array<'e> {
 
 pub fn log_softmax<'e>(x: Array<'e>, axes: &[usize]) -> Array<'e> {
     let shifted = x - x.reduce(Combiner::MaxNumber, axes);
-    shifted - shifted.exp().sum(axes).log()
+    // The largest term is 1. It is kept out of the sum, where it would round away the others.
+    let is_largest = shifted.equals(0);
+    let others = shifted.exp().replace(is_largest, 0).sum(axes) + (is_largest.cast_like(x).sum(axes) - 1);
+    shifted - others.map(ScalarOp::Log1p)
 }
 
 /// A tensor that is scaled to a mean square of 1, with what was taken from it and what it was multiplied by.

@@ -30,7 +30,9 @@ impl Windows {
         let (slides, rounds_up) = (Slide::over(node, x, &window)?, node.get_or("ceil_mode", false));
         let count = |(slide, size): (&Slide, &Expr)| {
             let (room, before) = (slide.room(size), &slide.margins.0);
-            // Rounding up adds no window that starts in the padding.
+            // Rounding up adds no window that starts in the padding. As in ONNX Runtime, a window that is less than
+            // a stride too long for the axis is always rounded up to.
+            let rounds_up = rounds_up || node.emitter.is_negative(&room);
             let last_start = if rounds_up { (room + slide.stride - 1).lesser(size + before - 1) } else { room };
             last_start.floor_div(slide.stride) + 1
         };
