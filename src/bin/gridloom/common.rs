@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use gridloom::{Gpu, GpuOptions, Options, TargetChoice, wgpu};
+use gridloom::ir::ScalarType;
+use gridloom::{DType, Gpu, GpuOptions, Options, TargetChoice, wgpu};
 
 /// Which device, and which kernels.
 #[derive(clap::Args)]
@@ -68,6 +69,18 @@ impl ModelArgs {
 fn parse_dim(text: &str) -> Result<(String, usize), String> {
     let parsed = text.rsplit_once('=').and_then(|(name, size)| Some((name.to_owned(), size.parse().ok()?)));
     parsed.ok_or_else(|| "expected a name and a size, as in batch=4".to_owned())
+}
+
+/// An element, given its bits.
+pub fn show(dtype: DType, bits: u64) -> String {
+    let element = ScalarType::from(dtype);
+    match dtype {
+        DType::Bool => (bits != 0).to_string(),
+        DType::F64 => format!("{:?}", element.decode(bits)),
+        _ if dtype.is_float() => format!("{:?}", element.decode(bits) as f32),
+        _ if dtype.is_unsigned() => bits.to_string(),
+        _ => element.to_signed(bits).to_string(),
+    }
 }
 
 /// The middle of at least one time, in milliseconds.

@@ -1,6 +1,7 @@
 //! The `gridloom` command.
 
 mod bench;
+mod check;
 mod common;
 mod compile;
 mod devices;
@@ -28,6 +29,8 @@ enum Command {
     Compile(compile::Args),
     /// Parse, verify, transform and print MLIR text
     Opt(opt::Args),
+    /// Run test cases in ONNX's layout, and compare their outputs
+    Check(check::Args),
     /// List the adapters, the preferred one first
     Devices,
 }
@@ -40,6 +43,7 @@ fn main() -> ExitCode {
         Command::Profile(args) => profile::run(args),
         Command::Compile(args) => compile::run(args),
         Command::Opt(args) => opt::run(args),
+        Command::Check(args) => check::run(args),
         Command::Devices => devices::run(),
     };
     match outcome {

@@ -7,7 +7,7 @@ use anyhow::Result;
 use gridloom::ir::Elements;
 use gridloom::{DType, Model, Tensor, write_tensors};
 
-use crate::common::ModelArgs;
+use crate::common::{ModelArgs, show};
 use crate::inputs::Inputs;
 
 /// How many elements of each output are shown.
@@ -40,13 +40,7 @@ fn summary(tensor: &Tensor) -> String {
     let (dtype, elements) = (tensor.dtype(), Elements::from(tensor));
     let is_unsigned = dtype.is_unsigned() || dtype == DType::Bool;
     let number = |bits| if is_unsigned { bits as f64 } else { elements.element().decode(bits) };
-    let show = |bits| match dtype {
-        DType::Bool => (bits != 0).to_string(),
-        DType::F64 => format!("{:?}", number(bits)),
-        _ if dtype.is_float() => format!("{:?}", number(bits) as f32),
-        _ if is_unsigned => bits.to_string(),
-        _ => elements.element().to_signed(bits).to_string(),
-    };
+    let show = |bits| show(dtype, bits);
     let first = elements.iter().take(SHOWN).map(show).collect::<Vec<_>>().join(", ");
     if elements.len() <= SHOWN {
         return format!("[{first}]");
