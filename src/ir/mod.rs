@@ -16,6 +16,7 @@ mod parse;
 mod print;
 mod rewrite;
 mod scalar_type;
+mod symbols;
 mod types;
 mod verify;
 

@@ -151,17 +151,3 @@ impl Rewriter<'_> {
             && (data.kind.is_pure() || module.walk(op).into_iter().all(has_no_effect))
     }
 }
-
-impl Module {
-    /// Whether a result of `op` may be what gives a size symbol its value. Ops use a symbol without using that result.
-    pub fn may_bind_sizes(&self, op: Op) -> bool {
-        let data = &self[op];
-        if !matches!(data.kind, OpKind::For | OpKind::If | OpKind::While | OpKind::Call(_) | OpKind::TensorCast) {
-            return false;
-        }
-        let outer = self.block_of(op).map_or(&[][..], |block| &self[self.isolated_entry(block)].arguments);
-        let is_known = |size| outer.iter().chain(&data.operands).any(|&value| self.ty(value).shape().contains(size));
-        let mut sizes = data.results.iter().flat_map(|&result| self.ty(result).shape());
-        sizes.any(|size| size.is_symbolic() && size.as_symbol().is_some() && !is_known(size))
-    }
-}

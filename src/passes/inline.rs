@@ -59,7 +59,8 @@ fn inlinable_height(module: &Module, function: Op) -> Option<usize> {
     let ops = module.walk(function);
     let has_symbols =
         |values: &[Value]| values.iter().flat_map(|&value| module.ty(value).shape()).any(Expr::is_symbolic);
-    let uses_symbols = |&op: &Op| has_symbols(&module[op].results) || matches!(module[op].kind, OpKind::Size(_));
+    let uses_symbols =
+        |&op: &Op| has_symbols(&module[op].results) || matches!(module[op].kind, OpKind::Size(_) | OpKind::Bind(_));
     let is_plain =
         ops.len() <= LARGEST_INLINED && !has_symbols(&module[body].arguments) && !ops.iter().any(uses_symbols);
     ops.iter().map(|&op| depth(module, op)).max().filter(|_| is_plain)

@@ -6,7 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::Result;
-use crate::ir::expr::{Atom, Symbol};
+use crate::ir::expr::Symbol;
 use crate::ir::{
     Builder, Definition, Expr, Module, Op, OpKind, Position, Relation, ScalarOp, Type, Value, Values, View,
 };
@@ -19,7 +19,7 @@ pub fn name_sizes(module: &mut Module) -> Result<()> {
         if !ops.iter().any(|&op| is_unnamed_elementwise(module, op)) {
             continue;
         }
-        let mut namer = Namer { next_symbol: first_free_symbol(module, &ops), module, named: FxHashMap::default() };
+        let mut namer = Namer { next_symbol: module.first_free_symbol(function), module, named: FxHashMap::default() };
         for op in ops {
             if namer.module[op].kind == OpKind::TensorCast {
                 namer.cast(op)?;
@@ -53,25 +53,6 @@ fn branch_on_scalar_condition(module: &mut Module, op: Op) {
         }
         module.replace_op(op, &module[branch].results.clone());
     }
-}
-
-fn first_free_symbol(module: &Module, ops: &[Op]) -> u32 {
-    let mut free = 0;
-    let mut note = |size: &Expr| {
-        size.for_each_atom(&mut |atom| match atom {
-            Atom::Symbol(symbol) if *symbol != Symbol::UNKNOWN => free = free.max(symbol.id + 1),
-            _ => {}
-        });
-    };
-    for &op in ops {
-        let blocks = module[op].regions.iter().flat_map(|&region| &module[region].blocks);
-        let values = blocks.flat_map(|&block| &module[block].arguments).chain(&module[op].results);
-        values.flat_map(|&value| module.ty(value).shape()).for_each(&mut note);
-        if let OpKind::Size(size) = &module[op].kind {
-            note(size);
-        }
-    }
-    free
 }
 
 struct Namer<'m> {

@@ -134,6 +134,10 @@ impl<'m> Evaluator<'m> {
                 let holds = lhs == rhs || (fact.relation == Relation::AtMost && lhs < rhs);
                 return if holds { Ok(Vec::new()) } else { fail(&fact.message) };
             }
+            (&OpKind::Bind(symbol), &[Datum::Scalar(size)]) => {
+                self.sizes.insert(symbol, size as i64);
+                return if size as i64 >= symbol.least() { Ok(Vec::new()) } else { fail(&symbol.too_small()) };
+            }
             (OpKind::If, [condition]) => {
                 let region = data.regions[usize::from(condition.bits_at(0) == 0)];
                 return module[region].blocks.first().map_or(Ok(Vec::new()), |&block| self.run_block(block, []));

@@ -87,7 +87,7 @@ impl Expr {
 impl Atom {
     fn interval(&self) -> (i64, i64) {
         match self {
-            Self::Symbol(symbol) => (i64::from(!symbol.can_be_zero), INFINITE),
+            Self::Symbol(symbol) => (symbol.least(), INFINITE),
             Self::Var(var) => match var.extent.interval().1 {
                 INFINITE => (0, INFINITE),
                 extent => (0, extent.max(1) - 1),

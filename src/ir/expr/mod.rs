@@ -60,6 +60,16 @@ pub struct Symbol {
 impl Symbol {
     /// The bare `?`: a size of which nothing is known, not even that it equals another `?`.
     pub const UNKNOWN: Self = Self { id: u32::MAX, can_be_zero: true };
+
+    /// The least value that it can have.
+    pub fn least(self) -> i64 {
+        (!self.can_be_zero).into()
+    }
+
+    /// What is wrong when it is bound to less than that.
+    pub(crate) fn too_small(self) -> String {
+        format!("a size that was computed from data is less than {}", self.least())
+    }
 }
 
 /// An index in `0..extent`. In an index map, `id` is an axis.

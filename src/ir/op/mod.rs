@@ -14,6 +14,7 @@ pub use scalar::{FloatPredicate, IntPredicate, ScalarClass, ScalarOp};
 pub(super) use type_rules::{Ruling, ensure};
 pub use view::View;
 
+use super::expr::Symbol;
 use super::{Block, Expr};
 
 /// What passes need to know of an op without knowing the op.
@@ -132,6 +133,9 @@ ops! {
     Size(Expr) = "gl.size" [Pure];
     /// Checks a fact about sizes before any op that relies on it runs.
     Require(Arc<Requirement>) = "gl.require" [Host];
+    /// Gives a size symbol the value of an `index`, for the rest of its region. A value that the symbol cannot have
+    /// fails the run.
+    Bind(Symbol) = "gl.bind" [Host];
     /// The size of a tensor along the axis that the second operand gives.
     TensorDim = "tensor.dim" [Pure];
     /// A tensor's element at one `index` for each axis.

@@ -55,6 +55,10 @@ impl Parser<'_> {
     fn payload(&mut self, name: &str, shape: &[Expr], results: &[Type]) -> Parsed<OpKind> {
         Ok(match name {
             "gl.size" => OpKind::Size(self.expr(&Names::sizes())?),
+            "gl.bind" => match self.expr(&Names::sizes())?.as_symbol() {
+                Some(symbol) => OpKind::Bind(symbol),
+                None => return self.fail(self.at, "gl.bind takes one size symbol, such as z0"),
+            },
             "gl.require" => OpKind::Require(self.requirement()?.into()),
             "gl.view" => OpKind::View(self.view(shape)?.into()),
             "gl.concat" => OpKind::Concat(self.number("axis")?),

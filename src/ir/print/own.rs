@@ -6,7 +6,7 @@ use super::attribute::Literal;
 use super::{EntryLabel, Identifier, Printer, Quoted};
 use crate::ir::attribute::Inputs;
 use crate::ir::types::Commas;
-use crate::ir::{Contraction, Convolution, CopyRange, EntryPoint, EntryRef, FillRange, Op, OpKind, Reduction};
+use crate::ir::{Contraction, Convolution, CopyRange, EntryPoint, EntryRef, Expr, FillRange, Op, OpKind, Reduction};
 
 impl fmt::Display for EntryRef {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -66,6 +66,7 @@ impl Printer<'_> {
         let module = self.module;
         match &module[op].kind {
             OpKind::Size(size) => write!(self, "<{size}>"),
+            OpKind::Bind(symbol) => write!(self, "<{}>", Expr::from(*symbol)),
             OpKind::Require(fact) => {
                 write!(self, "<{} {} {}, {}>", fact.lhs, fact.relation.keyword(), fact.rhs, Quoted(&fact.message))
             }

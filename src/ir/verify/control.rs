@@ -35,6 +35,7 @@ impl Verifier<'_> {
             OpKind::Require(fact) => site.takes(&[]).and(site.gives(&[])).and_then(|()| {
                 ensure(!fact.lhs.has_vars() && !fact.rhs.has_vars(), || "it compares sizes, not indices".to_owned())
             }),
+            OpKind::Bind(_) => site.takes(&[Type::INDEX]).and(site.gives(&[])),
             OpKind::For => self.counted_loop(site),
             OpKind::If => site.takes(&[BOOL]).and_then(|()| {
                 let has_else = !module[module[op].regions[1]].blocks.is_empty();

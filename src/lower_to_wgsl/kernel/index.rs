@@ -129,7 +129,7 @@ impl Kernel<'_> {
 
     /// The same for an index that is only known as a value.
     pub fn clamp_value(&mut self, index: Value, extent: &Expr) -> Expr {
-        let last = self.index(&(extent - 1));
+        let last = self.index(&(extent.greater(1) - 1));
         let clamped = self.scalar(ScalarOp::MinUI, &[index, last]);
         self.known_bits(clamped).map_or_else(|| Self::var(clamped, extent), |known| (known as i64).into())
     }

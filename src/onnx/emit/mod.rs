@@ -8,6 +8,7 @@ mod array;
 mod cast;
 mod follow;
 mod movement;
+mod readback;
 mod reduce;
 mod sizes;
 
@@ -35,6 +36,7 @@ pub struct Emitter {
     error: RefCell<Option<ImportError>>,
     assumptions: RefCell<sizes::Assumptions>,
     followed: RefCell<follow::Memo>,
+    late: RefCell<readback::LateSizes>,
     /// The f32 values that 16-bit ones were rounded from: see [`Array::narrowed`].
     unrounded: RefCell<FxHashMap<Value, Value>>,
 }
@@ -51,6 +53,7 @@ impl Emitter {
             error: RefCell::default(),
             assumptions: RefCell::default(),
             followed: RefCell::default(),
+            late: RefCell::default(),
             unrounded: RefCell::default(),
         };
         emitter.assume_all(identities);

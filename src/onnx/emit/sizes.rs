@@ -91,7 +91,8 @@ impl Emitter {
             return a.clone();
         }
         self.require(a.clone(), Relation::Equal, b.clone(), &message);
-        if !self.has_failed() {
+        // An identity is checked when a run starts, which is too soon for a late size.
+        if !self.has_failed() && !(a - b).is_late() {
             let reason = (self.location(), message());
             let identities = &mut self.assumptions.borrow_mut().identities;
             identities.learn(&identities.apply(&(a - b)), reason);

@@ -32,16 +32,26 @@ fn constant_of_shape(node: Node) -> Result<Array> {
 fn range(node: Node) -> Result<Array> {
     node.ignore(&["stash_type"]);
     let [start, limit, delta] = node.inputs()?.map(Array::single);
+    let count = range_length(node, [start, limit, delta].map(Array::widened))?;
+    let steps = node.emitter.iota(&count, start.widened().dtype());
+    Ok((steps * delta.widened() + start.widened()).cast_like(start))
+}
+
+fn range_length(node: Node, bounds @ [start, limit, delta]: [Array; 3]) -> Result<Expr> {
+    if bounds.iter().any(|bound| bound.depends_on_data()) {
+        let negated =
+            if delta.is_float() { ((start - limit) / delta).floor() } else { (start - limit).floor_div(delta) };
+        return Ok(delta.differs(0).select((-negated).max(0), -1).read_size());
+    }
     let step = delta.single_number()?;
     node.ensure(step != 0.0, "its step is zero")?;
-    let span = if step > 0.0 { limit.widened() - start.widened() } else { start.widened() - limit.widened() };
-    let count: Expr = if span.is_float() {
+    let span = if step > 0.0 { limit - start } else { start - limit };
+    let count = if span.is_float() {
         (span / step.abs()).map(crate::ir::ScalarOp::Ceil).single_size()?
     } else {
         span.single_size()?.ceil_div(step.abs() as i64)
     };
-    let steps = node.emitter.iota(&count.greater(0), span.dtype());
-    Ok((steps * delta.widened() + start.widened()).cast_like(start))
+    Ok(count.greater(0))
 }
 
 fn eye_like(node: Node) -> Result<Array> {

@@ -38,15 +38,21 @@ fn reshape(node: Node) -> Result<Array> {
         if *size == 0 {
             node.ensure(axis < x.rank(), mismatch())?;
             *size = x.size(axis);
-        } else if *size != -1 && *size != x.size(axis) {
+        } else if *size != -1 && *size != x.size(axis) && !size.is_late() {
             node.emitter.require_at_most(1, &*size, mismatch);
         }
     }
     if let Some(inferred) = shape.iter().position(|size| *size == -1) {
         shape[inferred] = 1.into();
         let others = element_count(&shape);
-        node.emitter.require_at_most(1, &others, mismatch);
-        shape[inferred] = x.element_count().floor_div(others);
+        if !others.is_late() {
+            node.emitter.require_at_most(1, &others, mismatch);
+        }
+        let count = x.element_count();
+        shape[inferred] = match count.exact_div(&others) {
+            None if others.is_late() => count.floor_div(others.greater(1)),
+            exact => exact.unwrap_or_else(|| count.floor_div(others)),
+        };
     }
     Ok(x.reshape(shape))
 }
@@ -64,7 +70,8 @@ fn squeeze(node: Node) -> Result<Array> {
         Some(axes) => node.emitter.axes(&axes, x.rank())?,
         None => {
             for size in x.shape().iter().filter(|size| size.as_constant().is_none()) {
-                node.emitter.require_at_most(2, size, || format!("{x} loses more axes than expected"));
+                let from_one = (size - 1).greater(-size + 1);
+                node.emitter.require_at_most(1, from_one, || format!("{x} loses more axes than expected"));
             }
             (0..x.rank()).filter(|&axis| x.size(axis) == 1).collect()
         }
@@ -89,8 +96,15 @@ fn transpose(node: Node) -> Result<Array> {
 }
 
 fn expand(node: Node) -> Result<Array> {
-    let x = node.input(0)?;
-    Ok(x.broadcast(&node.emitter.broadcast_shapes([x.shape(), node.input(1)?.sizes()?])))
+    let (x, mut wanted) = (node.input(0)?, node.input(1)?.sizes()?);
+    // A late size may be a 1 that keeps the input's, and no other program can be tried then.
+    for (size, own) in wanted.iter_mut().rev().zip(x.shape().iter().rev()) {
+        if size.is_late() && !own.is_late() && *own != 1 {
+            node.emitter.agree(&((&*size - 1) * (&*size - own)), &0.into(), || format!("{x} cannot be expanded so"));
+            *size = own.clone();
+        }
+    }
+    Ok(x.broadcast(&node.emitter.broadcast_shapes([x.shape(), wanted])))
 }
 
 fn tile(node: Node) -> Result<Array> {

@@ -2,6 +2,7 @@
 
 use super::constant::diagonals;
 use super::{Array, Node, Operator, Result, multi, op};
+use crate::DType;
 use crate::ir::Expr;
 
 /// No axis is this long, so a bound beyond it means "to the end".
@@ -16,8 +17,7 @@ pub const OPERATORS: &[Operator] = &[
 
 fn slice(node: Node) -> Result<Array> {
     let mut x = node.input(0)?;
-    let (starts, ends) =
-        node.sizes("starts", 1)?.zip(node.sizes("ends", 2)?).ok_or_else(|| node.invalid("it has no bounds"))?;
+    let (starts, ends) = (bounds(node, "starts", 1)?, bounds(node, "ends", 2)?);
     let axes = node.integers("axes", 3)?.unwrap_or((0..starts.len() as i64).collect());
     let steps = node.integers("steps", 4)?.unwrap_or(vec![1; starts.len()]);
     node.ensure([ends.len(), axes.len(), steps.len()] == [starts.len(); 3], "its lists differ in length")?;
@@ -35,15 +35,45 @@ fn slice(node: Node) -> Result<Array> {
     Ok(x)
 }
 
+/// Where a slice starts or ends on one axis.
+enum Bound<'e> {
+    Size(Expr),
+    /// An i64 that only the device knows.
+    Data(Array<'e>),
+}
+
+fn bounds<'e>(node: Node<'e>, name: &str, position: usize) -> Result<Vec<Bound<'e>>> {
+    if let Some(list) = node.optional(position).filter(|list| list.depends_on_data()) {
+        let list = list.cast(DType::I64).flatten();
+        return Ok((0..list.fixed_size(0)?).map(|position| Bound::Data(list.pick(0, position))).collect());
+    }
+    let sizes = node.sizes(name, position)?.ok_or_else(|| node.invalid("it has no bounds"))?;
+    Ok(sizes.into_iter().map(Bound::Size).collect())
+}
+
 /// The position in `low..=high` that a bound stands for on an axis of `size`.
-fn bound(node: Node, bound: &Expr, size: &Expr, low: i64, high: &Expr) -> Expr {
+fn bound(node: Node, bound: &Bound, size: &Expr, low: i64, high: &Expr) -> Expr {
+    let bound = match bound {
+        Bound::Size(bound) if bound.is_late() && !bound.is_nonnegative() => {
+            return (bound + size * (-bound).greater(0).lesser(1)).greater(low).lesser(high);
+        }
+        Bound::Size(bound) => bound,
+        &Bound::Data(bound) => {
+            let position = bound.replace(bound.less(0), bound + size).clamp(low, i64::from(i32::MAX - 1));
+            return ((position - low).read_size() + low).lesser(high);
+        }
+    };
     let position = match bound.as_constant() {
         Some(ENDLESS..) => return high.clone(),
         Some(bound) if bound <= -ENDLESS => low.into(),
         _ if node.emitter.is_negative(bound) => (bound + size).greater(low),
         _ => bound.clone(),
     };
-    if position.as_constant().is_none() && size.as_constant().is_some() && !high.is_at_most(&position) {
+    if position.as_constant().is_none()
+        && !position.is_late()
+        && size.as_constant().is_some()
+        && !high.is_at_most(&position)
+    {
         // This takes as much of a table as the input needs, and so hardly ever more than there is.
         node.emitter.require_at_most(&position, high, || format!("a slice reaches past an axis of size {size}"));
         return position;

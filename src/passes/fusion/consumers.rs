@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Group, LARGEST_GROUP, Loops, Plan, binding_budget};
-use crate::ir::expr::Atom;
+use crate::ir::expr::{Atom, Symbol};
 use crate::ir::{Expr, Op, OpKind, Value};
 
 /// The most reductions in one group. Each is a pass over the row, and all count against the loop budget.
@@ -25,6 +25,7 @@ impl Plan<'_> {
         let module = self.module;
         let mut steps: Vec<Option<Open>> = vec![None];
         let mut last_step: FxHashMap<Value, usize> = FxHashMap::default();
+        let mut bound_at: FxHashMap<Symbol, usize> = FxHashMap::default();
         for &op in ops {
             let step_of = |value: &Value| last_step.get(value).copied().unwrap_or(0);
             let mut step = module[op].operands.iter().map(step_of).max().unwrap_or(0);
@@ -35,7 +36,17 @@ impl Plan<'_> {
                     step = steps.len();
                     steps.push(None);
                 }
+                if module.may_bind_sizes(op) {
+                    module.symbols_in(op).into_iter().for_each(|symbol| _ = bound_at.entry(symbol).or_insert(step));
+                }
             } else {
+                if !bound_at.is_empty() {
+                    step = module
+                        .symbols_in(op)
+                        .iter()
+                        .filter_map(|symbol| bound_at.get(symbol))
+                        .fold(step, |a, &b| a.max(b));
+                }
                 let root = Loops::of(module, op);
                 // A reduction may also share the passes of one that it does not depend on, as a variance does a mean's.
                 let candidates = [Some(step), root.as_ref().map(|_| steps.len() - 1)];

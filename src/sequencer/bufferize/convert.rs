@@ -151,6 +151,12 @@ impl Converter<'_> {
                 self.module.erase(op);
                 return Ok(());
             }
+            &OpKind::Bind(symbol) => {
+                let size = self.module[op].operands[0];
+                sizes.bind_to(&mut Builder::before(self.module, op), symbol, size)?;
+                self.module.erase(op);
+                return Ok(());
+            }
             OpKind::Dispatch(_) => return self.dispatch(op, sizes),
             OpKind::TensorDim => OpKind::MemRefDim,
             OpKind::Extract => OpKind::Load,

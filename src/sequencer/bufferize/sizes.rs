@@ -28,6 +28,15 @@ impl Sizes {
         (0..shape.len()).filter(&mut binds).collect()
     }
 
+    /// Gives a symbol that has no value yet that of the `index` `size`.
+    pub fn bind_to(&mut self, b: &mut Builder<'_>, symbol: Symbol, size: Value) -> Result<()> {
+        if self.0.insert(symbol, size).is_some() {
+            return Err(b.location.invalid(format!("the size {} has a value already", Expr::from(symbol))));
+        }
+        let least = b.index(symbol.least());
+        assert(b, IntPredicate::Sge, [size, least], &symbol.too_small())
+    }
+
     /// The value of a size.
     pub fn compute(&self, b: &mut Builder<'_>, size: &Expr) -> Result<Value> {
         let mut sum = b.index(size.constant_term());

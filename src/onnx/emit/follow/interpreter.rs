@@ -15,7 +15,12 @@ pub struct Memo(FxHashMap<Value, Option<Vec<Number>>>);
 
 impl Memo {
     pub(super) fn follow(&mut self, module: &Module, value: Value) -> Option<Vec<Number>> {
-        Interpreter { module, memo: self, depth: 0 }.value(value)
+        Interpreter { module, memo: self, depth: 0, is_partial: false }.value(value)
+    }
+
+    /// The same, but with [`Number::Unknown`] for each element that is out of reach.
+    pub(super) fn follow_partly(module: &Module, value: Value) -> Option<Vec<Number>> {
+        Interpreter { module, memo: &mut Self::default(), depth: 0, is_partial: true }.value(value)
     }
 }
 
@@ -23,6 +28,7 @@ struct Interpreter<'a> {
     module: &'a Module,
     memo: &'a mut Memo,
     depth: usize,
+    is_partial: bool,
 }
 
 impl Interpreter<'_> {
@@ -30,9 +36,12 @@ impl Interpreter<'_> {
         if let Some(known) = self.memo.0.get(&value) {
             return known.clone();
         }
-        let op = self.module.producer(value).filter(|_| self.depth < DEEPEST && self.count(value).is_some())?;
+        let (count, op) = (self.count(value)?, self.module.producer(value).filter(|_| self.depth < DEEPEST));
+        if op.is_none() && !self.is_partial {
+            return None;
+        }
         self.depth += 1;
-        let numbers = self.op(op);
+        let numbers = op.and_then(|op| self.op(op)).or_else(|| self.is_partial.then(|| vec![Number::Unknown; count]));
         self.depth -= 1;
         self.memo.0.insert(value, numbers.clone());
         numbers
@@ -90,14 +99,14 @@ impl Interpreter<'_> {
             }
             _ => None,
         };
-        (0..count).map(element).collect()
+        (0..count).map(|position| element(position).or(self.is_partial.then_some(Number::Unknown))).collect()
     }
 
     /// The scalar that a region yields, unless one of its assertions might fail.
     fn block(&self, block: Block, arguments: impl IntoIterator<Item = Vec<Number>>) -> Option<Number> {
         let module = self.module;
         let mut memo = Memo(module[block].arguments.iter().copied().zip(arguments.into_iter().map(Some)).collect());
-        let mut inner = Interpreter { module, memo: &mut memo, depth: 0 };
+        let mut inner = Interpreter { module, memo: &mut memo, depth: 0, is_partial: self.is_partial };
         for op in module.ops(block) {
             if let OpKind::Assert(_) = module[op].kind {
                 inner.value(module[op].operands[0])?[0].as_bits().filter(|&holds| holds != 0)?;

@@ -32,6 +32,13 @@ impl Array<'_> {
         emitter.followed.borrow_mut().follow(&emitter.module.borrow(), self.value)
     }
 
+    /// Those elements of a small tensor that are known sizes. A larger tensor gives an empty list.
+    pub(super) fn partly_followed(self) -> Vec<Option<Expr>> {
+        let follow = || Memo::follow_partly(&self.emitter.module.borrow(), self.value);
+        let numbers = if self.emitter.has_failed() { None } else { self.followed().or_else(follow) };
+        numbers.iter().flatten().map(|number| number.as_size(self.element())).collect()
+    }
+
     /// The array in its plainest form, which for small integers may be a constant or a list of sizes.
     pub fn simplified(self) -> Self {
         if self.is_float() || self.known().is_some() {
@@ -71,9 +78,15 @@ impl Array<'_> {
         self.by_type(signed, signed, bits as f64)
     }
 
-    /// The elements, as sizes that may be symbolic.
+    /// The elements, as sizes that may be symbolic. Those that depend on data are read back, and must not be negative.
     pub fn sizes(self) -> Result<Vec<Expr>> {
         let wide = self.cast(DType::I64);
+        if let Some(count) = wide.element_count().as_constant()
+            && count <= MOST_FOLLOWED as i64
+            && wide.depends_on_data()
+        {
+            return Ok(wide.read_sizes(count as usize));
+        }
         let sizes =
             wide.followed().and_then(|numbers| numbers.iter().map(|number| number.as_size(wide.element())).collect());
         sizes.map_or_else(|| Ok(wide.integers()?.into_iter().map(Expr::from).collect()), Ok)
@@ -119,39 +132,61 @@ impl Array<'_> {
         })
     }
 
-    fn require_constant_sources(self) -> Result<()> {
+    /// Whether only a run can tell the elements, whichever inputs are pinned.
+    pub fn depends_on_data(self) -> bool {
+        self.followed().is_none() && self.sources().has_data
+    }
+
+    fn sources(self) -> Sources {
         let module = self.emitter.module.borrow();
         let (mut pending, mut seen) = (vec![self.value], FxHashSet::default());
-        let (mut inputs, mut is_symbolic) = (Vec::new(), false);
-        while let Some(value) = pending.pop() {
+        let (mut sources, mut is_heavy) = (Sources::default(), false);
+        while let Some(value) = pending.pop().filter(|_| !sources.has_data) {
             let ty = module.ty(value);
-            is_symbolic |= ty.static_shape().is_none();
             match module.definition(value) {
                 Definition::Result(op, _) => {
-                    is_symbolic |= module.walk(op).into_iter().any(|op| match &module[op].kind {
-                        OpKind::View(view) => {
-                            view.map.iter().any(|digit| digit.with_symbols(&|_| Some(1.into())) != *digit)
-                        }
-                        kind => matches!(kind, OpKind::Size(_)),
-                    });
+                    let (kind, symbols) = (&module[op].kind, module.symbols_in(op));
+                    is_heavy |= matches!(kind, OpKind::Contract(_) | OpKind::Convolve(_));
+                    sources.is_symbolic |= !symbols.is_empty();
+                    sources.has_data |= !kind.is_pure() || symbols.iter().any(|symbol| symbol.can_be_zero);
                     pending.extend(module[op].operands.iter().filter(|&&operand| seen.insert(operand)));
                 }
-                // Pinning a real tensor would compile at each run, and do the model's work on the host.
+                Definition::Argument(block, _) if block != module.isolated_entry(block) => sources.has_data = true,
                 Definition::Argument(_, position) => match ty.element_count().as_constant() {
-                    Some(count) if count <= MOST_FOLLOWED as i64 => inputs.push(position as usize),
-                    None if ty.rank() == 1 => return Err(ImportError::NeedsShapes),
-                    _ => {
-                        let reason = "a size or a branch that depends on a tensor's data is not supported";
-                        return Err(self.emitter.location().limit(reason).into());
-                    }
+                    Some(count) if count <= MOST_FOLLOWED as i64 => sources.inputs.push(position as usize),
+                    None if ty.rank() == 1 => sources.has_open_list = true,
+                    _ => sources.has_data = true,
                 },
             }
         }
-        inputs.sort_unstable();
-        match (inputs.is_empty(), is_symbolic) {
-            (false, _) => Err(ImportError::NeedsValues(inputs)),
-            (true, true) => Err(ImportError::NeedsShapes),
-            (true, false) => Ok(()),
+        // Pinning a real tensor would compile at each run, and do the model's work on the host.
+        sources.has_data |= is_heavy && (sources.has_open_list || !sources.inputs.is_empty());
+        sources.inputs.sort_unstable();
+        sources
+    }
+
+    fn require_constant_sources(self) -> Result<()> {
+        match self.sources() {
+            Sources { has_data: true, .. } => {
+                let reason = "an axis, a step or a scale that depends on a tensor's data is not supported";
+                Err(self.emitter.location().limit(reason).into())
+            }
+            Sources { has_open_list: true, .. } => Err(ImportError::NeedsShapes),
+            Sources { inputs, .. } if !inputs.is_empty() => Err(ImportError::NeedsValues(inputs)),
+            Sources { is_symbolic: true, .. } => Err(ImportError::NeedsShapes),
+            _ => Ok(()),
         }
     }
+}
+
+/// What an array is computed from, apart from constants.
+#[derive(Default)]
+struct Sources {
+    /// The positions of the inputs that are small enough to pin.
+    inputs: Vec<usize>,
+    /// Whether there is an input of rank 1 that may turn out to be such.
+    has_open_list: bool,
+    is_symbolic: bool,
+    /// Whether there is anything that no pinning makes known.
+    has_data: bool,
 }

@@ -17,6 +17,8 @@ pub(super) enum Number {
     Bits(u64),
     /// A symbolic size over a power of two, which is 1 unless the type is a float.
     Ratio(Expr, i64),
+    /// Stands for one that is not, among others that are.
+    Unknown,
 }
 
 impl Number {
@@ -42,6 +44,7 @@ impl Number {
 
     fn as_ratio(&self, ty: ScalarType) -> Option<(Expr, i64)> {
         match self {
+            Self::Unknown => None,
             Self::Ratio(size, denominator) => Some((size.clone(), *denominator)),
             Self::Bits(bits) if ty.is_float() => (0..=FINEST.ilog2()).map(|power| 1 << power).find_map(|denominator| {
                 let scaled = ty.decode(*bits) * denominator as f64;
