@@ -36,7 +36,7 @@ pub fn parse<M: Message + Default>(
 ) -> Result<M> {
     let fault = match M::decode(bytes.clone()) {
         Ok(message) if is_complete(&message) => return Ok(message),
-        Ok(_) => "it is cut short, or holds something else".to_owned(),
+        Ok(_) => "it is truncated, or holds something else".to_owned(),
         Err(error) => format!("it is truncated or damaged, so get it again ({error})"),
     };
     let subject = path.map_or("the data".to_owned(), |path| path.display().to_string());

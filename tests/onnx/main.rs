@@ -1,0 +1,9 @@
+//! Tests of the ONNX importer. Each builds its model, and its expected results are worked out by hand.
+
+mod files;
+mod models;
+mod operators;
+mod pad;
+mod refusals;
+mod symbolic;
+mod windows;
