@@ -12,6 +12,8 @@ mod convolution;
 mod elementwise;
 mod gather;
 mod loss;
+#[cfg(test)]
+mod manual;
 mod matrix;
 mod microsoft;
 mod normalization;
