@@ -27,7 +27,7 @@ fn slice(node: Node) -> Result<Array> {
         let (first, last) = if step > 0 { (0, size.clone()) } else { (-1, &size - 1) };
         let start = bound(node, &starts[position], &size, 0, &last);
         // As in ONNX Runtime, the largest integer means "to the end" in either direction.
-        let is_open = step < 0 && (ends[position] == ENDLESS || ends[position] == i64::MAX);
+        let is_open = step < 0 && matches!(&ends[position], Bound::Size(end) if *end == ENDLESS || *end == i64::MAX);
         let end = if is_open { first.into() } else { bound(node, &ends[position], &size, first, &last) };
         let length = ((end - &start) * step.signum()).ceil_div(step.abs()).greater(0);
         x = x.reindex_axis(axis, length, |digit| digit * step + start);
