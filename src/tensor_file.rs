@@ -48,6 +48,6 @@ pub fn write_tensors<'a>(
     }
 }
 
-pub(crate) fn extension(path: &Path) -> String {
+fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }

@@ -50,7 +50,7 @@ impl GpuArgs {
 pub struct ModelArgs {
     /// An .onnx or .mlir file
     pub model: PathBuf,
-    /// An .npz or .safetensors file of inputs, or NAME=FILE for one input in an .npy or .pb file
+    /// An .npz or .safetensors file of inputs, NAME=FILE for one in an .npy or .pb file, or NAME=[1,2,3]
     #[arg(long = "input", short, value_name = "[NAME=]FILE")]
     pub inputs: Vec<String>,
     /// Fix a size that the model names

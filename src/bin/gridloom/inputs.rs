@@ -5,17 +5,22 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use gridloom::ir::{Elements, ScalarType};
 use gridloom::{DType, Dim, Tensor, TensorInfo, read_tensors};
+use serde_json::Value;
 
 /// Tensors by name.
 pub struct Inputs(Vec<(String, Tensor)>);
 
 impl Inputs {
-    /// Reads each `[NAME=]FILE`. A tensor without a name is for the first input that has none yet.
+    /// Reads each `[NAME=]FILE` or `NAME=JSON`. A tensor without a name is for the first input that has none yet.
     pub fn read(words: &[String], wanted: &[TensorInfo]) -> Result<Self> {
         let mut tensors = Vec::new();
         for word in words {
             match word.split_once('=').filter(|_| !Path::new(word).exists()) {
                 None => tensors.extend(read_tensors(word)?),
+                Some((name, text)) if let Ok(json) = serde_json::from_str(text) => {
+                    let dtype = wanted.iter().find(|input| input.name == name).map_or(DType::F32, |input| input.dtype);
+                    tensors.push((name.to_owned(), literal(&json, dtype).with_context(|| format!("input {name:?}"))?));
+                }
                 Some((name, path)) => {
                     let mut found = read_tensors(path)?;
                     let position = found.iter().position(|(other, _)| other == name || found.len() == 1);
@@ -54,6 +59,28 @@ impl Inputs {
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Tensor)> {
         self.0.iter().map(|(name, tensor)| (name.as_str(), tensor))
     }
+}
+
+/// The tensor for a number, a boolean, or nested lists of those.
+fn literal(json: &Value, dtype: DType) -> Result<Tensor> {
+    let (mut shape, mut level) = (Vec::new(), vec![json]);
+    while let Some(size) = level.first().and_then(|first| first.as_array()).map(Vec::len) {
+        let rows = level.iter().map(|row| row.as_array().filter(|row| row.len() == size)).collect::<Option<Vec<_>>>();
+        level = rows.context("its lists differ in length")?.into_iter().flatten().collect();
+        shape.push(size);
+    }
+    let element = ScalarType::from(dtype);
+    let bits = |value: &&Value| {
+        let bits = match dtype {
+            _ if dtype.is_float() => value.as_f64().map(|number| element.encode(number)),
+            DType::Bool if value.is_boolean() => value.as_bool().map(u64::from),
+            _ if dtype.is_unsigned() || dtype == DType::Bool => value.as_u64().filter(|&n| element.wrap(n) == n),
+            _ => value.as_i64().filter(|&n| element.to_signed(n as u64) == n).map(|n| element.wrap(n as u64)),
+        };
+        bits.with_context(|| format!("{value} is not of type {dtype}"))
+    };
+    Ok(Elements::from_bits(element, shape, level.iter().map(bits).collect::<Result<Vec<_>>>()?)
+        .to_tensor(dtype.is_unsigned())?)
 }
 
 /// NumPy makes 64-bit arrays unless it is told otherwise, so those are accepted for 32-bit inputs.

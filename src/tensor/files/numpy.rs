@@ -1,6 +1,7 @@
 //! NumPy's `.npy` files, and `.npz` archives of them.
 
 use std::io::{self, Cursor, Read, Seek, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bytes::Bytes;
 use npyz::{Endianness, NpyHeader, Order, WriterBuilder};
@@ -27,7 +28,9 @@ const CODES: [(DType, &str); 12] = [
 /// Decodes an `.npy` file, in either byte order and either axis order.
 pub fn read_npy(file: Bytes) -> io::Result<Tensor> {
     let mut rest = &file[..];
-    let header = NpyHeader::from_reader(&mut rest)?;
+    // npyz multiplies the sizes unchecked, which panics in a build with overflow checks.
+    let header = catch_unwind(AssertUnwindSafe(|| NpyHeader::from_reader(&mut rest)));
+    let header = header.map_err(|_| invalid("its shape is too large"))??;
     let unsupported = || invalid(format!("it holds elements of type {}, not plain numbers", header.dtype().descr()));
     let npyz::DType::Plain(code) = header.dtype() else { return Err(unsupported()) };
     let (dtype, _) = *CODES.iter().find(|(_, known)| code.to_string()[1..] == **known).ok_or_else(unsupported)?;

@@ -1,0 +1,95 @@
+//! The command line, as a user runs it.
+
+use std::process::Command;
+
+use gridloom::{Tensor, read_tensors, write_tensors};
+use tempfile::TempDir;
+
+use crate::support::{example, vector};
+
+/// Runs in a folder that holds copies of two example programs.
+struct Shell(TempDir);
+
+impl Shell {
+    fn new() -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        for name in ["fused.mlir", "transpose.mlir"] {
+            std::fs::copy(example("programs").join(name), folder.path().join(name)).unwrap();
+        }
+        std::fs::copy(example("upscale/upscaler.onnx"), folder.path().join("upscaler.onnx")).unwrap();
+        Self(folder)
+    }
+
+    /// What it prints, on stdout if `status` is 0 and else on stderr.
+    #[track_caller]
+    fn run(&self, status: i32, words: &str) -> String {
+        let done =
+            Command::new(env!("CARGO_BIN_EXE_gridloom")).args(words.split(' ')).current_dir(&self.0).output().unwrap();
+        let [stdout, stderr] = [done.stdout, done.stderr].map(|text| String::from_utf8(text).unwrap());
+        assert_eq!(done.status.code(), Some(status), "{words}: {stderr}");
+        if status == 0 { stdout } else { stderr }
+    }
+}
+
+#[test]
+fn run_takes_inputs_in_each_form_and_writes_outputs() {
+    let shell = Shell::new();
+    let doubles = Tensor::new([1, 2], [1f64, 2.0]).unwrap();
+    write_tensors(shell.0.path().join("in.npz"), [("matrix", &doubles)]).unwrap();
+    write_tensors(shell.0.path().join("in.npy"), [("", &doubles)]).unwrap();
+    for input in ["in.npz", "matrix=in.npz", "matrix=in.npy", "in.npy", "matrix=[[1,2]]"] {
+        let summary = shell.run(0, &format!("run transpose.mlir --input {input} --output out.npz"));
+        assert_eq!(summary, "transposed: f32[2, 1] [1.0, 2.0]\n");
+        let written = read_tensors(shell.0.path().join("out.npz")).unwrap();
+        assert_eq!(written, [("transposed".to_owned(), Tensor::new([2, 1], [1f32, 2.0]).unwrap())]);
+    }
+}
+
+#[test]
+fn failures_exit_with_1_and_wrong_usage_with_2() {
+    let shell = Shell::new();
+    write_tensors(shell.0.path().join("flags.npy"), [("", &vector(&[true]))]).unwrap();
+    assert!(shell.run(1, "run absent.onnx").contains("absent.onnx"));
+    assert!(shell.run(1, "run upscaler.onnx").contains("\"image\": f32[1, 3, height, width] is missing"));
+    assert!(shell.run(1, "run fused.mlir --input x=flags.npy").contains("was given bool[1]"));
+    assert!(shell.run(1, "run transpose.mlir --input matrix=[[1],[2,3]]").contains("differ in length"));
+    assert!(shell.run(1, "run fused.mlir --input x=[1] --adapter abacus").contains("abacus"));
+    assert!(shell.run(1, "bench upscaler.onnx").contains("--dim height=N"));
+    assert!(shell.run(2, "bench upscaler.onnx --dim height").contains("batch=4"));
+    assert!(shell.run(2, "compile upscaler.onnx --emit spirv").contains("wgsl"));
+}
+
+#[test]
+fn bench_and_profile_report_on_the_dispatches() {
+    let shell = Shell::new();
+    let report: serde_json::Value =
+        serde_json::from_str(&shell.run(0, "bench fused.mlir --input x=[1,2] --runs 2 --json")).unwrap();
+    assert_eq!([&report["dispatches"], &report["pipelines"], &report["runs"]], [1, 1, 2]);
+    assert!(["first_ms", "median_ms", "device_bytes"].iter().all(|key| report[key].as_f64() > Some(0.0)), "{report}");
+    let table = shell.run(0, "profile transpose.mlir --input matrix=[[1]] --runs 1");
+    assert!(
+        table.contains("1x1x1") && table.contains("transpose.mlir:") && table.contains("in 1 dispatches"),
+        "{table}"
+    );
+}
+
+#[test]
+fn compile_writes_text_that_runs_and_a_file_for_each_kernel() {
+    let shell = Shell::new();
+    shell.run(0, "compile upscaler.onnx --emit sequencer --dim height=2 --dim width=3 -o small.mlir");
+    assert!(shell.0.path().join("small.safetensors").exists());
+    assert!(shell.run(0, "bench small.mlir --runs 1").contains("warm run"));
+    shell.run(0, "compile transpose.mlir --emit wgsl -o kernels");
+    let code = std::fs::read_to_string(shell.0.path().join("kernels/000_transpose.wgsl")).unwrap();
+    assert!(code.contains("workgroupBarrier"), "{code}");
+}
+
+#[test]
+fn devices_fails_with_a_hint_when_there_is_no_adapter() {
+    assert!(Shell::new().run(0, "devices").contains(&crate::support::GPU.info().name));
+    // No build of ours has this back end.
+    let done =
+        Command::new(env!("CARGO_BIN_EXE_gridloom")).arg("devices").env("WGPU_BACKEND", "noop").output().unwrap();
+    assert_eq!(done.status.code(), Some(1));
+    assert!(String::from_utf8_lossy(&done.stderr).contains("mesa-vulkan-drivers"));
+}

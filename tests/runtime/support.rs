@@ -1,0 +1,68 @@
+//! What the tests share.
+
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use gridloom::ir::Module;
+use gridloom::{Element, Gpu, Model, Outputs, Result, Session, Tensor};
+
+pub static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::new().unwrap_or_else(|error| panic!("{error}")));
+
+/// The same device with bindings of so few bytes, and with grids of 2.
+pub fn cramped(binding_bytes: u64) -> Gpu {
+    let mut target = GPU.target().clone();
+    (target.binding_bytes, target.grid_size) = (binding_bytes, 2);
+    GPU.with_target(target).unwrap()
+}
+
+pub fn example(path: &str) -> PathBuf {
+    [env!("CARGO_MANIFEST_DIR"), "examples", path].iter().collect()
+}
+
+pub fn model(text: &str) -> Model {
+    Module::parse(text).and_then(Model::from_module).unwrap_or_else(|error| panic!("{error}"))
+}
+
+pub fn session(text: &str) -> Session {
+    model(text).session(&GPU).unwrap_or_else(|error| panic!("{error}"))
+}
+
+/// Runs with the inputs in the model's order.
+pub fn run(session: &mut Session, inputs: &[Tensor]) -> Result<Outputs> {
+    let names: Vec<_> = session.inputs().iter().map(|input| input.name.clone()).collect();
+    session.run(names.iter().map(String::as_str).zip(inputs))
+}
+
+pub fn scalar<T: Element>(value: T) -> Tensor {
+    Tensor::new([], [value]).unwrap()
+}
+
+pub fn vector<T: Element>(values: &[T]) -> Tensor {
+    Tensor::new([values.len()], values).unwrap()
+}
+
+/// 0, 1, 2 and so on.
+pub fn ramp(shape: &[usize]) -> Tensor {
+    Tensor::new(shape, (0..shape.iter().product()).map(|position: usize| position as f32).collect::<Vec<_>>()).unwrap()
+}
+
+pub fn floats(tensor: &Tensor) -> &[f32] {
+    tensor.as_slice().unwrap()
+}
+
+#[track_caller]
+pub fn assert_close(actual: &Tensor, expected: &[f32], tolerance: f32) {
+    let is_close = |(a, b): (&f32, &f32)| (a - b).abs() <= tolerance;
+    assert!(
+        actual.len() == expected.len() && floats(actual).iter().zip(expected).all(is_close),
+        "{:?} is not {expected:?}",
+        floats(actual)
+    );
+}
+
+/// Asserts that `outcome` is an error whose message has all of `parts`.
+#[track_caller]
+pub fn assert_fails<T: std::fmt::Debug>(outcome: Result<T>, parts: &[&str]) {
+    let message = outcome.unwrap_err().to_string();
+    assert!(parts.iter().all(|part| message.contains(part)), "{message:?} lacks one of {parts:?}");
+}
