@@ -149,7 +149,20 @@ fn sizes_that_must_be_equal_are_checked() {
          }",
     );
     assert_eq!(floats(&run(&mut session, &[ramp(&[3]), ramp(&[3])]).unwrap()[0]), [0.0, 2.0, 4.0]);
-    assert!(run(&mut session, &[ramp(&[3]), ramp(&[2])]).is_err());
+    assert_fails(run(&mut session, &[ramp(&[3]), ramp(&[2])]), &[":2:", "size of axis 0"]);
+}
+
+#[test]
+fn what_a_cast_claims_of_a_size_is_checked() {
+    let mut session = session(
+        "func.func @main(%a: tensor<?xf32, #gl.sizes<s0>>, %b: tensor<?xf32>) -> tensor<?xf32, #gl.sizes<s0 * 2>> {
+           %twice = tensor.cast %b : tensor<?xf32> to tensor<?xf32, #gl.sizes<s0 * 2>>
+           return %twice : tensor<?xf32, #gl.sizes<s0 * 2>>
+         }",
+    );
+    assert_eq!(run(&mut session, &[ramp(&[2]), ramp(&[4])]).unwrap()[0], ramp(&[4]));
+    assert_fails(run(&mut session, &[ramp(&[2]), ramp(&[3])]), &[":2:", "must be s0 * 2"]);
+    assert_fails(run(&mut session, &[ramp(&[0]), ramp(&[0])]), &["axis 0 of argument 0 must be at least 1"]);
 }
 
 #[test]

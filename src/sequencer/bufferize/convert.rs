@@ -7,8 +7,8 @@ use super::sizes::{self, Sizes};
 use crate::Result;
 use crate::ir::expr::Symbol;
 use crate::ir::{
-    Block, Builder, Container, Expr, Function, IntPredicate, MemorySpace, Module, Op, OpKind, Port, Position,
-    Signature, Type, Value, Values,
+    Block, Builder, Container, Function, IntPredicate, MemorySpace, Module, Op, OpKind, Port, Position, Signature,
+    Type, Value, Values,
 };
 
 /// The type that stands for `ty` once tensors are buffers.
@@ -66,10 +66,9 @@ impl Converter<'_> {
         let ops: Vec<_> = self.module.ops(block).collect();
         let (arguments, start) =
             (self.module[block].arguments.clone(), self.after_constants(self.module[block].first, block));
-        if block == self.module.body(self.function) {
-            self.function_arguments(&arguments, start, sizes)?;
-        } else {
-            self.define(&arguments, Owner::Function, start, sizes);
+        match block == self.module.body(self.function) {
+            true => self.define(&arguments, Owner::Caller, start, sizes, Some(self.function))?,
+            false => self.define(&arguments, Owner::Function, start, sizes, None)?,
         }
         ops.into_iter().try_for_each(|op| self.op(op, sizes))
     }
@@ -81,55 +80,41 @@ impl Converter<'_> {
             .map_or(Position::End(block), Position::Before)
     }
 
-    fn builder(&mut self, position: Position) -> Builder<'_> {
-        Builder { location: self.module[self.function].location.clone(), module: self.module, position }
-    }
-
-    /// Makes buffers of those `values` that are tensors. Returns each size that binds no symbol, with its buffer and axis.
+    /// Makes buffers of those `values` that are tensors, and binds the symbols that are new in their types.
+    ///
+    /// Memref types say less than tensor types. So where nothing proves the sizes, those of the `unproved` op's
+    /// arguments or results, they are asserted.
     fn define(
         &mut self,
         values: &[Value],
         owner: Owner,
         position: Position,
         sizes: &mut Sizes,
-    ) -> Vec<(Value, usize, Expr)> {
-        let mut others = Vec::new();
-        for &value in values {
-            let ty = self.module.ty(value).clone();
-            self.module.set_type(value, buffer_type(&ty));
+        unproved: Option<Op>,
+    ) -> Result<()> {
+        let location = self.module[unproved.unwrap_or(self.function)].location.clone();
+        let mut b = Builder { module: self.module, position, location };
+        let mut tensors = Vec::new();
+        for (number, &value) in values.iter().enumerate() {
+            let ty = b.ty(value).clone();
+            b.module.set_type(value, buffer_type(&ty));
             if ty.is_tensor() {
                 self.owners.insert(value, owner);
-                let bound = sizes.bind(&mut self.builder(position), value, ty.shape());
-                let axes = ty.shape().iter().enumerate().filter(|(axis, _)| !bound.contains(axis));
-                others.extend(axes.map(|(axis, size)| (value, axis, size.clone())));
+                tensors.push((number, value, sizes.bind(&mut b, value, ty.shape()), ty));
             }
         }
-        others
-    }
-
-    /// Memref types say less than tensor types, so what those promise of the arguments becomes assertions.
-    fn function_arguments(&mut self, arguments: &[Value], start: Position, sizes: &mut Sizes) -> Result<()> {
-        let types = self.module.types(arguments);
-        let others = self.define(arguments, Owner::Caller, start, sizes);
-        let mut b = self.builder(start);
-        for (position, (&argument, ty)) in
-            arguments.iter().zip(&types).enumerate().filter(|(_, (_, ty))| ty.is_tensor())
-        {
-            for (axis, size) in ty.shape().iter().enumerate() {
-                let (predicate, bound, wanted) = match size.as_symbol() {
-                    _ if size.as_constant().is_some() => continue,
+        let Some(op) = unproved else { return Ok(()) };
+        let noun = if op == self.function { "argument" } else { "result" };
+        for (number, buffer, bound, ty) in tensors {
+            for (axis, size) in ty.shape().iter().enumerate().filter(|(_, size)| size.as_constant().is_none()) {
+                let (predicate, wanted, words) = match size.as_symbol() {
                     Some(Symbol::UNKNOWN) => continue,
-                    _ if others.contains(&(argument, axis, size.clone())) => (IntPredicate::Eq, size, size.to_string()),
+                    _ if !bound.contains(&axis) => (IntPredicate::Eq, size, size.to_string()),
                     Some(Symbol { can_be_zero: false, .. }) => (IntPredicate::Sge, &1.into(), "at least 1".into()),
                     _ => continue,
                 };
-                let operands = [sizes::dim(&mut b, argument, axis), sizes.compute(&mut b, bound)?];
-                sizes::assert(
-                    &mut b,
-                    predicate,
-                    operands,
-                    &format!("axis {axis} of argument {position} must be {wanted}"),
-                )?;
+                let operands = [sizes::dim(&mut b, buffer, axis), sizes.compute(&mut b, wanted)?];
+                sizes::assert(&mut b, predicate, operands, &format!("axis {axis} of {noun} {number} must be {words}"))?;
             }
         }
         Ok(())
@@ -179,10 +164,9 @@ impl Converter<'_> {
                 .into_iter()
                 .try_for_each(|block| self.block(block, &mut sizes.clone()))?;
         }
-        if let Some(next) = self.module.next(op) {
-            self.define(&results, owner, Position::Before(next), sizes);
-        }
-        Ok(())
+        let Some(next) = self.module.next(op) else { return Ok(()) };
+        let unproved = self.module[op].regions.is_empty().then_some(op);
+        self.define(&results, owner, Position::Before(next), sizes, unproved)
     }
 
     fn buffers(&mut self, op: Op) -> Values {
