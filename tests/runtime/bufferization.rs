@@ -137,7 +137,6 @@ fn functions_on_tensors_may_recurse_and_be_passed_around() {
             [factor, 3.0 * factor]
         );
     }
-    assert_fails(run(&mut session, &[ramp(&[2]), scalar(-1i32)]), &["nested more than"]);
 }
 
 #[test]

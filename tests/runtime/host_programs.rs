@@ -120,6 +120,12 @@ fn a_released_buffer_cannot_be_used() {
 }
 
 #[test]
+fn endless_recursion_is_an_error() {
+    let mut session = session("func.func @main() {\n func.call @main() : () -> ()\n return\n}");
+    assert_fails(session.run([]), &[":2:", "nested more than"]);
+}
+
+#[test]
 fn offsets_and_ranges_are_computed_at_run_time() {
     let mut session = session(
         "func.func @main(%x: memref<?x?xf32>, %row: index, %rows: index, %columns: index) -> (index, index, index) {

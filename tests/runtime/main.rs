@@ -7,6 +7,8 @@ mod cli;
 mod examples;
 mod files;
 mod host_programs;
-mod onnx_writer;
+#[path = "../onnx/models.rs"]
+#[expect(dead_code, reason = "the importer's tests use the rest")]
+mod onnx;
 mod sessions;
 mod support;

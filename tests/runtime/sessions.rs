@@ -3,11 +3,10 @@
 use gridloom::ir::Module;
 use gridloom::{Error, Gpu, GpuOptions, Model, Options, Phase, Session, Target, TargetChoice, Tensor, wgpu};
 
-use crate::onnx_writer::{FLOAT, INT64, one_node};
-use crate::support::{GPU, assert_close, assert_fails, cramped, example, floats, ramp, run, vector};
+use crate::support::{GPU, assert_close, assert_fails, cramped, example, floats, graph, ramp, run, vector};
 
 fn matmul() -> Model {
-    one_node("MatMul", &[("a", FLOAT, &["rows", "4"]), ("b", FLOAT, &["4", "3"])])
+    graph("a: f32[rows 4], b: f32[4 3] -> y: f32", "y = MatMul(a, b)")
 }
 
 fn check_matmul(session: &mut Session, rows: usize) {
@@ -43,16 +42,16 @@ fn an_empty_axis_gets_a_program_of_its_own() {
 
 #[test]
 fn a_size_that_turns_out_to_be_one_is_broadcast() {
-    let mut session = one_node("Add", &[("a", FLOAT, &["n"]), ("b", FLOAT, &["m"])]).session(&GPU).unwrap();
+    let mut session = graph("a: f32[n], b: f32[m] -> y: f32", "y = Add(a, b)").session(&GPU).unwrap();
     assert_eq!(floats(&run(&mut session, &[ramp(&[3]), ramp(&[3])]).unwrap()[0]), [0.0, 2.0, 4.0]);
     assert_eq!(floats(&run(&mut session, &[ramp(&[3]), vector(&[5f32])]).unwrap()[0]), [5.0, 6.0, 7.0]);
     assert_eq!(floats(&run(&mut session, &[vector(&[5f32]), ramp(&[2])]).unwrap()[0]), [5.0, 6.0]);
-    assert_fails(run(&mut session, &[ramp(&[3]), ramp(&[2])]), &["the_node"]);
+    assert_fails(run(&mut session, &[ramp(&[3]), ramp(&[2])]), &[r#"node "y""#]);
 }
 
 #[test]
 fn a_tensor_that_outgrows_its_binding_is_held_in_pieces() {
-    let mut session = one_node("Neg", &[("x", FLOAT, &["n"])]).session(&cramped(1024)).unwrap();
+    let mut session = graph("x: f32[n] -> y: f32", "y = Neg(x)").session(&cramped(1024)).unwrap();
     for length in [256, 257, 700, 3] {
         let expected: Vec<_> = (0..length).map(|position| -(position as f32)).collect();
         assert_eq!(floats(&run(&mut session, &[ramp(&[length])]).unwrap()[0]), expected);
@@ -61,7 +60,7 @@ fn a_tensor_that_outgrows_its_binding_is_held_in_pieces() {
 
 #[test]
 fn an_input_that_decides_structure_is_compiled_in() {
-    let model = one_node("ReduceSum", &[("x", FLOAT, &["2", "3"]), ("axes", INT64, &["1"])]);
+    let model = graph("x: f32[2 3], axes: i64[1] -> y: f32", "y = ReduceSum(x, axes)");
     let mut session = model.session(&GPU).unwrap();
     for (axis, sums) in [(0i64, &[3.0, 5.0, 7.0][..]), (1, &[3.0, 12.0]), (0, &[3.0, 5.0, 7.0])] {
         assert_eq!(floats(&run(&mut session, &[ramp(&[2, 3]), vector(&[axis])]).unwrap()[0]), sums);
@@ -70,11 +69,27 @@ fn an_input_that_decides_structure_is_compiled_in() {
 }
 
 #[test]
-fn an_index_out_of_range_names_the_node_and_the_session_goes_on() {
-    let mut session = one_node("Gather", &[("x", FLOAT, &["4"]), ("at", INT64, &["2"])]).session(&GPU).unwrap();
-    let error = run(&mut session, &[ramp(&[4]), vector(&[1i64, 4])]).unwrap_err();
-    assert!(matches!(&error, Error::Run(message) if message.contains("the_node")), "{error}");
-    assert_eq!(floats(&run(&mut session, &[ramp(&[4]), vector(&[1i64, 3])]).unwrap()[0]), [1.0, 3.0]);
+fn an_index_out_of_range_names_its_node_and_the_session_goes_on() {
+    // The two nodes have equal kernels.
+    let model = graph("x: f32[4], i: i64[2], j: i64[2] -> y: f32, z: f32", "y = Gather(x, i)\nz = Gather(x, j)");
+    let mut session = model.session(&GPU).unwrap();
+    let mut gather = |i: i64, j: i64| run(&mut session, &[ramp(&[4]), vector(&[1, i]), vector(&[1, j])]);
+    for (i, j, node) in [(4, 0, "y"), (0, -5, "z")] {
+        let error = gather(i, j).unwrap_err();
+        assert!(matches!(&error, Error::Run(message) if message.starts_with(&format!("node {node:?}"))), "{error}");
+    }
+    assert_eq!(floats(&gather(3, 0).unwrap()[0]), [1.0, 3.0]);
+}
+
+#[test]
+fn programs_for_other_sizes_share_the_weights() {
+    let table: Vec<_> = (0..20_000).map(|at| format!("{at}.5")).collect();
+    let nodes = format!("picked = Gather([{}], at)\ny = Add(picked, x)", table.join(" "));
+    let mut session = graph("at: i64[n], x: f32[m] -> y: f32", &nodes).session(&GPU).unwrap();
+    assert_eq!(floats(&run(&mut session, &[vector(&[7i64, 9]), ramp(&[2])]).unwrap()[0]), [7.5, 10.5]);
+    assert_eq!(floats(&run(&mut session, &[vector(&[7i64, 9]), ramp(&[1])]).unwrap()[0]), [7.5, 9.5]);
+    let statistics = session.statistics();
+    assert!(statistics.pipelines == 2 && (80_000..90_000).contains(&statistics.device_bytes), "{statistics:?}");
 }
 
 #[test]
@@ -88,7 +103,7 @@ fn a_wrong_input_is_told_what_is_expected() {
     assert_fails(session.run([("a", &ramp(&[4])), ("b", &b)]), &[expected, "f32[4]"]);
     assert_fails(session.run([("a", &Tensor::new([1, 4], [0i32; 4]).unwrap()), ("b", &b)]), &[expected, "i32[1, 4]"]);
 
-    let mut session = one_node("Add", &[("a", FLOAT, &["n"]), ("b", FLOAT, &["n"])]).session(&GPU).unwrap();
+    let mut session = graph("a: f32[n], b: f32[n] -> y: f32", "y = Add(a, b)").session(&GPU).unwrap();
     assert_fails(run(&mut session, &[ramp(&[3]), ramp(&[2])]), &["\"b\": f32[n]", "n is 3 in \"a\""]);
 }
 
@@ -129,7 +144,7 @@ fn the_baseline_device_has_default_limits_and_is_profiled_without_timestamps() {
         let times = session.profile([("a", &ramp(&[500, 4])), ("b", &ramp(&[4, 3]))]).unwrap();
         assert_eq!(times.len(), session.statistics().dispatches);
         assert!(
-            !times.is_empty() && times.iter().all(|row| row.source.contains("the_node") && !row.time.is_zero()),
+            !times.is_empty() && times.iter().all(|row| row.source.contains(r#"node "y""#) && !row.time.is_zero()),
             "{times:?}"
         );
     }

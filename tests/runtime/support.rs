@@ -4,7 +4,10 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use gridloom::ir::Module;
-use gridloom::{Element, Gpu, Model, Outputs, Result, Session, Tensor};
+use gridloom::{Element, Gpu, Model, Result, Session, Tensor};
+
+use crate::onnx;
+pub use crate::onnx::run_in as run;
 
 pub static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::new().unwrap_or_else(|error| panic!("{error}")));
 
@@ -27,10 +30,9 @@ pub fn session(text: &str) -> Session {
     model(text).session(&GPU).unwrap_or_else(|error| panic!("{error}"))
 }
 
-/// Runs with the inputs in the model's order.
-pub fn run(session: &mut Session, inputs: &[Tensor]) -> Result<Outputs> {
-    let names: Vec<_> = session.inputs().iter().map(|input| input.name.clone()).collect();
-    session.run(names.iter().map(String::as_str).zip(inputs))
+/// An ONNX model in the notation of the importer's tests.
+pub fn graph(signature: &str, nodes: &str) -> Model {
+    onnx::load(&onnx::model(signature, nodes)).unwrap()
 }
 
 pub fn scalar<T: Element>(value: T) -> Tensor {
