@@ -1,9 +1,15 @@
 //! What a user may choose about the device and about a session.
 
 use std::fmt;
+use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::{DType, Tensor};
+
+/// The import that gives a random operator a new key each time that it runs: `(i64) -> i64`, from the node's own seed
+/// or else 0.
+pub(crate) const RANDOM_KEY: &str = "gridloom.random_key";
 
 /// Which device to open, and how to compile for it.
 #[derive(Clone, Debug, Default)]
@@ -30,7 +36,8 @@ pub enum TargetChoice {
 #[derive(Clone, Debug, Default)]
 pub struct Options {
     pub(crate) dims: Vec<(String, usize)>,
-    pub(crate) imports: Vec<Import>,
+    imports: Vec<Import>,
+    seed: Option<u64>,
 }
 
 impl Options {
@@ -40,6 +47,14 @@ impl Options {
         let name = name.into();
         self.dims.retain(|(other, _)| *other != name);
         self.dims.push((name, size));
+        self
+    }
+
+    /// Makes the random operators repeatable: sessions with the same seed draw the same values in the same series of
+    /// runs. Without it, only the nodes that have a seed of their own do.
+    #[must_use]
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = Some(seed);
         self
     }
 
@@ -63,6 +78,20 @@ impl Options {
             function: Arc::new(function),
         });
         self
+    }
+
+    /// The functions that a new session's programs may call.
+    pub(crate) fn imports(&self) -> Vec<Import> {
+        let (seed, entropy, draws) = (self.seed, RandomState::new().hash_one(0), AtomicU64::new(0));
+        let key = move |arguments: &[Tensor]| -> ImportResult {
+            let own = u64::from_le_bytes(arguments[0].bytes()[..].try_into()?);
+            let seed = seed.unwrap_or(if own == 0 { entropy } else { 0 });
+            // The generator asks no more of keys than that they differ. The odd factor keeps nearby seeds' series apart.
+            let start = (seed ^ own.rotate_left(32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+            let key = start.wrapping_add(draws.fetch_add(1, Ordering::Relaxed));
+            Ok(vec![Tensor::from_bytes(DType::I64, Vec::new(), key.to_le_bytes().to_vec())?])
+        };
+        self.clone().import(RANDOM_KEY, [DType::I64], [DType::I64], key).imports
     }
 }
 

@@ -368,6 +368,13 @@ impl Module {
         value
     }
 
+    /// Adds a last result to `op`.
+    pub fn add_result(&mut self, op: Op, ty: Type) -> Value {
+        let value = self.new_value(ty, Definition::Result(op, self[op].results.len() as u32));
+        self.ops[op].results.push(value);
+        value
+    }
+
     fn new_value(&mut self, ty: Type, definition: Definition) -> Value {
         self.values.push(ValueData { ty, definition, uses: SmallVec::new() })
     }

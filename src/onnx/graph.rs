@@ -74,6 +74,9 @@ pub(super) enum Attribute {
     Text(String),
     Ints(Vec<i64>),
     Floats(Vec<f32>),
+    Texts(Vec<String>),
+    /// A type, which no operator needs to know.
+    Type,
     Tensor(Literal),
     Graph(Body),
 }

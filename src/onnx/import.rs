@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::emit::{Array, Emitter, Handle, Identities};
+use super::emit::{Array, Emitter, Handle, Identities, Item};
 use super::graph::{Action, Body, Graph, Literal, Step};
 use super::{Result, node};
 use crate::ir::expr::Symbol;
@@ -90,8 +90,9 @@ fn build(
         Some(Some(value)) => Some(emitter.literal(&Literal { dtype: value.dtype(), elements: value.into() })),
         _ => Some(emitter.array(argument).with_known_sizes()),
     };
-    let inputs: Vec<_> = arguments.into_iter().enumerate().map(input).collect();
+    let inputs: Vec<_> = arguments.into_iter().enumerate().map(|argument| input(argument).map(Item::from)).collect();
     let outputs = emitter.check().and_then(|()| run(&emitter, &graph.body, &inputs, None)).and_then(|outputs| {
+        let outputs = emitter.tensors(&outputs)?;
         match outputs.iter().zip(&graph.outputs).find(|(output, info)| output.dtype() != info.dtype) {
             Some((output, info)) => Err(ImportError::Failed(Error::Invalid {
                 place: format!("output {:?}", info.name),
@@ -107,13 +108,13 @@ fn build(
 /// The values that a graph has named so far.
 pub(super) struct Scope<'s> {
     /// `None` for an input of a function that the call leaves out.
-    values: FxHashMap<&'s str, Option<Handle>>,
+    values: FxHashMap<&'s str, Option<Item<'s>>>,
     outer: Option<&'s Scope<'s>>,
 }
 
-impl Scope<'_> {
-    pub fn get(&self, name: &str) -> Option<Handle> {
-        self.values.get(name).copied().unwrap_or_else(|| self.outer?.get(name))
+impl<'s> Scope<'s> {
+    pub fn get(&self, name: &str) -> Option<Item<'s>> {
+        self.values.get(name).cloned().unwrap_or_else(|| self.outer?.get(name))
     }
 }
 
@@ -121,16 +122,16 @@ impl Scope<'_> {
 pub(super) fn run<'e>(
     emitter: &'e Emitter,
     body: &Body,
-    inputs: &[Option<Array>],
+    inputs: &[Option<Item>],
     outer: Option<&Scope>,
-) -> Result<Vec<Array<'e>>> {
+) -> Result<Vec<Item<'e>>> {
     let caller = emitter.location();
     let mut scope = Scope { values: FxHashMap::default(), outer };
     for (position, name) in body.inputs.iter().enumerate() {
-        scope.values.insert(name, inputs.get(position).copied().flatten().map(Array::handle));
+        scope.values.insert(name, inputs.get(position).cloned().flatten());
     }
     for (name, literal) in &body.initializers {
-        scope.values.insert(name, Some(emitter.literal(literal).handle()));
+        scope.values.insert(name, Some(emitter.literal(literal).into()));
     }
     for step in &body.steps {
         emitter.set_location(Location::Node(step.name.clone()));
@@ -142,13 +143,13 @@ pub(super) fn run<'e>(
     }
     emitter.set_location(caller);
     let output = |name| scope.get(name).ok_or_else(|| emitter.invalid(format!("nothing computes the output {name:?}")));
-    body.outputs.iter().map(|name| Ok(emitter.array(output(name)?))).collect()
+    body.outputs.iter().map(|name| Ok(output(name)?.held_by(emitter))).collect()
 }
 
-fn run_step(emitter: &Emitter, step: &Step, scope: &Scope) -> Result<Vec<Handle>> {
-    let inputs: Vec<_> = step.inputs.iter().map(|name| Some(emitter.array(scope.get(name)?))).collect();
+fn run_step<'e>(emitter: &'e Emitter, step: &Step, scope: &Scope) -> Result<Vec<Item<'e>>> {
+    let inputs: Vec<_> = step.inputs.iter().map(|name| scope.get(name)).collect();
     match &step.action {
         Action::Apply(operator) => node::apply(operator, emitter, step, &inputs, scope),
-        Action::Call(body) => Ok(run(emitter, body, &inputs, None)?.into_iter().map(Array::handle).collect()),
+        Action::Call(body) => run(emitter, body, &inputs, None),
     }
 }

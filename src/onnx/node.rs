@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 
-use super::emit::{Array, Emitter, Handle};
+use super::emit::{Array, Emitter, Item};
 use super::graph::{Attribute, Body, Literal, Step};
 use super::import::{Scope, run};
 use super::operators::Operator;
@@ -20,20 +20,20 @@ pub(super) struct Node<'e> {
     pub emitter: &'e Emitter,
     operator: &'static Operator,
     step: &'e Step,
-    inputs: &'e [Option<Array<'e>>],
+    inputs: &'e [Option<Item<'e>>],
     scope: &'e Scope<'e>,
     inputs_read: &'e [Cell<bool>],
     attributes_read: &'e [Cell<bool>],
 }
 
 /// Imports one node.
-pub(super) fn apply(
+pub(super) fn apply<'e>(
     operator: &'static Operator,
-    emitter: &Emitter,
+    emitter: &'e Emitter,
     step: &Step,
-    inputs: &[Option<Array>],
+    inputs: &[Option<Item>],
     scope: &Scope,
-) -> Result<Vec<Handle>> {
+) -> Result<Vec<Item<'e>>> {
     let inputs_read: Vec<_> = inputs.iter().map(|input| Cell::new(input.is_none())).collect();
     let attributes_read = vec![Cell::new(false); step.attributes.len()];
     let node =
@@ -50,7 +50,8 @@ pub(super) fn apply(
     if let Some(position) = (outputs.len()..step.outputs.len()).find(|&position| node.wants(position)) {
         return Err(node.unsupported(format!("its output {position} ({:?}) is not supported", step.outputs[position])));
     }
-    Ok(outputs.into_iter().map(|output| output.simplified().handle()).collect())
+    let simplified = |output: Item<'e>| output.as_tensor().map_or(output, |tensor| tensor.simplified().into());
+    Ok(outputs.iter().map(|output| simplified(output.held_by(emitter))).collect())
 }
 
 impl<'e> Node<'e> {
@@ -59,14 +60,28 @@ impl<'e> Node<'e> {
         self.step.opset
     }
 
-    /// An input that may be left out.
+    /// An input that may be left out. One that is no tensor stays unread.
     pub fn optional(self, position: usize) -> Option<Array<'e>> {
-        self.inputs_read.get(position)?.set(true);
-        self.inputs[position]
+        self.inputs.get(position)?.as_ref()?.as_tensor().inspect(|_| self.inputs_read[position].set(true))
     }
 
     pub fn input(self, position: usize) -> Result<Array<'e>> {
-        self.optional(position).ok_or_else(|| self.invalid(format!("its input {position} is missing")))
+        self.emitter.tensor(&self.item(position)?)
+    }
+
+    /// An input of any kind, which may be left out.
+    pub fn optional_item(self, position: usize) -> Option<Item<'e>> {
+        self.inputs_read.get(position)?.set(true);
+        self.inputs[position].clone()
+    }
+
+    pub fn item(self, position: usize) -> Result<Item<'e>> {
+        self.optional_item(position).ok_or_else(|| self.invalid(format!("its input {position} is missing")))
+    }
+
+    /// The inputs from `first` on, of any kinds.
+    pub fn items_from(self, first: usize) -> Result<Vec<Item<'e>>> {
+        (first..self.inputs.len()).map(|position| self.item(position)).collect()
     }
 
     /// The first `N` inputs.
@@ -126,8 +141,10 @@ impl<'e> Node<'e> {
     }
 
     /// Imports a subgraph in place, and returns its outputs.
-    pub fn inline(self, body: &Body, inputs: &[Option<Array>]) -> Result<Vec<Array<'e>>> {
-        run(self.emitter, body, inputs, Some(self.scope))
+    pub fn inline(self, body: &Body, inputs: Vec<Item>) -> Result<Vec<Item<'e>>> {
+        let (taken, given) = (body.inputs.len(), inputs.len());
+        self.ensure(taken == given, format!("its subgraph takes {taken} inputs, not {given}"))?;
+        run(self.emitter, body, &inputs.into_iter().map(Some).collect::<Vec<_>>(), Some(self.scope))
     }
 
     /// The error for a rule of ONNX that the node breaks.
@@ -173,6 +190,7 @@ from_attribute! {
     &'e str: Attribute::Text(text) => text;
     Vec<i64>: Attribute::Ints(list) => list.clone();
     Vec<f64>: Attribute::Floats(list) => list.iter().map(|&number| number.into()).collect();
+    Vec<&'e str>: Attribute::Texts(list) => list.iter().map(String::as_str).collect();
     &'e Literal: Attribute::Tensor(literal) => literal;
     &'e Body: Attribute::Graph(body) => body;
     &'e Attribute: attribute => attribute;

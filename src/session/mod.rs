@@ -48,14 +48,14 @@ pub struct Statistics {
 
 impl Session {
     pub(crate) fn new(deployment: Arc<Deployment>, options: &Options) -> Result<Self> {
-        let interface = Interface::new(&deployment.model, options)?;
+        let (interface, imports) = (Interface::new(&deployment.model, options)?, options.imports());
         let general = match deployment.program(&interface.general()) {
-            Ok(program) => program.check_imports(&options.imports).map(|()| Some(program))?,
+            Ok(program) => program.check_imports(&imports).map(|()| Some(program))?,
             Err(ImportError::Failed(error)) => return Err(error),
             // The first run brings what is missing.
             Err(ImportError::NeedsShapes | ImportError::NeedsValues(_)) => None,
         };
-        let runner = Runner::new(deployment.device.clone(), options.imports.clone().into())?;
+        let runner = Runner::new(deployment.device.clone(), imports.into())?;
         Ok(Self { deployment, interface, runner, _general: general, current: None, dispatches: 0 })
     }
 

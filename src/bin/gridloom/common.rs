@@ -56,13 +56,17 @@ pub struct ModelArgs {
     /// Fix a size that the model names
     #[arg(long = "dim", value_name = "NAME=N", value_parser = parse_dim)]
     pub dims: Vec<(String, usize)>,
+    /// Make the random operators repeatable
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
     #[command(flatten)]
     pub gpu: GpuArgs,
 }
 
 impl ModelArgs {
     pub fn options(&self) -> Options {
-        self.dims.iter().fold(Options::default(), |options, (name, size)| options.dim(name, *size))
+        let options = self.seed.into_iter().fold(Options::default(), Options::seed);
+        self.dims.iter().fold(options, |options, (name, size)| options.dim(name, *size))
     }
 }
 

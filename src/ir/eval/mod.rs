@@ -182,6 +182,11 @@ impl<'m> Evaluator<'m> {
                     .collect();
                 Datum::Array(arrays::concat(*axis, self.shape(result_type())?, result_type().element(), &parts))
             }
+            (OpKind::Append, [Datum::Array(list), Datum::Array(more)]) => Datum::Array(Elements::from_bits(
+                list.element(),
+                self.shape(result_type())?,
+                list.iter().chain(more.iter()),
+            )),
             (OpKind::Reduce(reduction), [Datum::Array(first), ..]) => {
                 return self.reduce(op, reduction, first.shape(), operands);
             }

@@ -149,6 +149,9 @@ ops! {
     Generate(Vec<Expr>) = "gl.generate" [Pure, Isolated];
     /// Joins tensors along an axis.
     Concat(usize) = "gl.concat" [Pure];
+    /// The first tensor with the rows of the second after its own, or with the second as one more row. If the first is
+    /// not used again it grows in place, so a loop of these takes linear time.
+    Append = "gl.append" [Pure, Host];
     /// Combines the elements of tensors of one shape along some axes. The body takes one element of each operand and
     /// then another of each, and yields their combination, which must not depend on order or grouping.
     Reduce(Reduction) = "gl.reduce" [Pure, Isolated];
@@ -241,6 +244,8 @@ ops! {
     DynamicCopy = "seq.dynamic_copy" [Host];
     /// The same over a constant range. The operands are the source and the target.
     StaticCopy(CopyRange) = "seq.static_copy" [Host];
+    /// `gl.append` on buffers. The result takes the place of the first, which is released.
+    BufferAppend = "seq.append" [Host];
     /// Fills bytes with copies of a scalar of 1, 2, 4 or 8 bytes, the last of which may be cut short. The operands are
     /// the buffer, the scalar, the offset and the length.
     DynamicFill = "seq.dynamic_fill" [Host];

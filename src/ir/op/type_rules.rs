@@ -32,6 +32,7 @@ impl OpKind {
             (Self::View(view), [source, fill @ ..]) => all_tensors().and_then(|()| viewed(view, source, fill))?,
             (Self::Generate(shape), _) => all_tensors().and_then(|()| Ok(Type::tensor(shape.clone(), stated()?)))?,
             (Self::Concat(axis), [first, ..]) => all_tensors().and_then(|()| concatenated(*axis, first, operands))?,
+            (Self::Append, [list, more]) => all_tensors().and_then(|()| appended(list, more))?,
             (Self::Reduce(reduction), [first, ..]) => {
                 return all_tensors().and_then(|()| reduced(reduction, first, operands));
             }
@@ -130,6 +131,11 @@ fn concatenated(axis: usize, first: &Type, operands: &[Type]) -> Ruling<Type> {
     let mut shape = first.shape().to_vec();
     shape[axis] = operands.iter().map(|operand| operand.shape()[axis].clone()).sum();
     Ok(Type::tensor(shape, first.element()))
+}
+
+fn appended(list: &Type, more: &Type) -> Ruling<Type> {
+    let one_row = if more.rank() < list.rank() { &[1.into()][..] } else { &[] };
+    concatenated(0, list, &[list.clone(), more.with_shape([one_row, more.shape()].concat())])
 }
 
 fn reduced(reduction: &Reduction, first: &Type, operands: &[Type]) -> Ruling<Vec<Type>> {

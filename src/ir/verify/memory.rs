@@ -109,6 +109,18 @@ impl Verifier<'_> {
                 }
                 _ => site.wrong_operands("a source, an offset, a target, an offset and a length"),
             },
+            OpKind::BufferAppend => match (operands, results) {
+                ([list, more], [longer]) => {
+                    let is_like = |ty: &Type| {
+                        (ty.memory_space(), ty.element(), ty.layout())
+                            == (Some(MemorySpace::Device), list.element(), None)
+                    };
+                    let fits = [list, more, longer].into_iter().all(|ty| ty.is_ranked() && is_like(ty))
+                        && (list.rank() > 0 && list.rank() == longer.rank());
+                    ensure(fits, || format!("{list} and {more} cannot make {longer}"))
+                }
+                _ => site.wrong_operands("two buffers"),
+            },
             OpKind::StaticCopy(range) => match operands {
                 [source, target] => byte_range_fits(source, Some(range.source_offset), Some(range.length))
                     .and(byte_range_fits(target, Some(range.target_offset), Some(range.length)))

@@ -140,6 +140,10 @@ impl Decoder<'_> {
                 AttributeType::String => Attribute::Text(String::from_utf8_lossy(attribute.s()).into_owned()),
                 AttributeType::Ints => Attribute::Ints(attribute.ints.clone()),
                 AttributeType::Floats => Attribute::Floats(attribute.floats.clone()),
+                AttributeType::Strings => Attribute::Texts(
+                    attribute.strings.iter().map(|text| String::from_utf8_lossy(text).into()).collect(),
+                ),
+                AttributeType::TypeProto => Attribute::Type,
                 _ => return Ok(None),
             },
         }))

@@ -6,19 +6,25 @@
 mod arithmetic;
 mod array;
 mod cast;
+mod control;
 mod follow;
+mod form;
+mod item;
 mod movement;
 mod readback;
 mod reduce;
+mod sequence;
 mod sizes;
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 
 use rustc_hash::FxHashMap;
 
 pub(super) use array::{Array, Handle};
+pub(super) use item::Item;
 pub(super) use movement::replaced;
 pub(super) use reduce::Combiner;
+pub(super) use sequence::Sequence;
 pub(super) use sizes::Identities;
 
 use super::graph::Literal;
@@ -37,6 +43,8 @@ pub struct Emitter {
     assumptions: RefCell<sizes::Assumptions>,
     followed: RefCell<follow::Memo>,
     late: RefCell<readback::LateSizes>,
+    /// How many regions of branches and loops have been built, those that were given up included.
+    bodies: Cell<u32>,
     /// The f32 values that 16-bit ones were rounded from: see [`Array::narrowed`].
     unrounded: RefCell<FxHashMap<Value, Value>>,
 }
@@ -54,6 +62,7 @@ impl Emitter {
             assumptions: RefCell::default(),
             followed: RefCell::default(),
             late: RefCell::default(),
+            bodies: Cell::default(),
             unrounded: RefCell::default(),
         };
         emitter.assume_all(identities);
@@ -94,6 +103,11 @@ impl Emitter {
     /// The error for a rule that the current node breaks.
     pub fn invalid(&self, reason: impl Into<String>) -> ImportError {
         self.location().invalid(reason).into()
+    }
+
+    /// The error for a limit that it passes.
+    fn limit(&self, reason: impl Into<String>) -> ImportError {
+        self.location().limit(reason).into()
     }
 
     fn fail(&self, error: ImportError) {

@@ -45,7 +45,7 @@ impl Identities {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Assumptions {
     identities: Identities,
     required: FxHashSet<(Expr, Relation, Expr)>,

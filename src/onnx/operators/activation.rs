@@ -2,8 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use super::{Array, Node, Operator, Result, binary, multi, op, unary};
-use crate::DType;
+use super::{Array, Node, Operator, Result, binary, op, unary};
 use crate::ir::ScalarOp;
 
 const APPROXIMATE: &str = "approximate=none|tanh";
@@ -28,7 +27,6 @@ pub const OPERATORS: &[Operator] = &[
     unary("Softsign", |x| x / (x.abs() + 1)),
     unary("Mish", |x| x * softplus(x).tanh()),
     op("Shrink", shrink).with(&["bias lambd"]),
-    multi("Dropout", dropout).with(&["ratio seed"]).since(7),
 ];
 
 /// Applies a formula whose steps would lose too much in 16 bits.
@@ -45,7 +43,7 @@ fn thresholded_relu(node: Node) -> Result<Array> {
     Ok(x.greater(node.get_or("alpha", 1.0)).select(x, 0))
 }
 
-fn elu(x: Array, alpha: f64) -> Array {
+pub fn elu(x: Array, alpha: f64) -> Array {
     x.replace(x.less(0), x.map(ScalarOp::ExpM1).scaled(alpha))
 }
 
@@ -82,7 +80,7 @@ pub fn tanh_gelu(x: Array) -> Array {
     in_f32(x, |x| x * 0.5 * (((x + x * x * x * 0.044715) * (FRAC_2_SQRT_PI * FRAC_1_SQRT_2)).tanh() + 1))
 }
 
-fn softplus(x: Array) -> Array {
+pub fn softplus(x: Array) -> Array {
     in_f32(x, |x| x.no_less_than(0) + (-x.abs()).exp().map(ScalarOp::Log1p))
 }
 
@@ -90,15 +88,4 @@ fn shrink(node: Node) -> Result<Array> {
     let (input, bias, threshold) = (node.input(0)?, node.get_or("bias", 0.0), node.get_or("lambd", 0.5));
     let x = input.real();
     Ok(x.less(-threshold).select(x + bias, x.greater(threshold).select(x - bias, 0)).cast_like(input))
-}
-
-fn dropout(node: Node) -> Result<Vec<Array>> {
-    node.ignore(&["ratio", "seed"]);
-    let (x, ratio) = (node.input(0)?, node.optional(1));
-    let is_training = node.optional(2).map_or(Ok(0), Array::single_integer)? != 0;
-    if is_training && ratio.map_or(Ok(0.5), Array::single_number)? != 0.0 {
-        return Err(node.unsupported("training mode is not supported; export the model for inference"));
-    }
-    let kept = node.emitter.number(if node.opset() < 10 { x.dtype() } else { DType::Bool }, 1.0);
-    Ok(vec![x, kept.broadcast(&x.shape())])
 }

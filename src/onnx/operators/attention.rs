@@ -140,7 +140,7 @@ fn flex_attention<'e>(node: Node<'e>) -> Result<Array<'e>> {
     let precision = node.get_or("softmax_precision", scores.dtype());
     let modified = |name, x: Array<'e>| -> Result<_> {
         let Some(body) = node.get(name) else { return Ok(x) };
-        let result = node.inline(body, &[Some(x.cast(precision))])?.pop();
+        let result = node.emitter.tensors(&node.inline(body, vec![x.cast(precision).into()])?)?.pop();
         Ok(result.ok_or_else(|| node.invalid(format!("its {name} has no output")))?.cast_like(x).conform(&x.shape()))
     };
     attend(modified("prob_mod", softmax(modified("score_mod", scores)?, &[3]))?, values?)

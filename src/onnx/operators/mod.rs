@@ -21,9 +21,12 @@ mod packing;
 mod pad;
 mod pool;
 mod quantization;
+mod random;
+mod recurrent;
 mod reduction;
 mod resize;
 mod sampling;
+mod sequence;
 mod shape;
 mod signal;
 mod slice;
@@ -33,7 +36,7 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-use super::emit::Array;
+use super::emit::{Array, Item};
 use super::graph::Attribute;
 use super::node::Node;
 use super::{Result, decode};
@@ -60,6 +63,9 @@ const FAMILIES: &[(&str, &[Operator])] = &[
     ("Signals", signal::OPERATORS),
     ("Losses", loss::OPERATORS),
     ("Control flow", control::OPERATORS),
+    ("Sequences and optionals", sequence::OPERATORS),
+    ("Recurrent layers", recurrent::OPERATORS),
+    ("Random", random::OPERATORS),
     ("ONNX Runtime's fused operators", microsoft::fused::OPERATORS),
     ("ONNX Runtime's attention", microsoft::attention::OPERATORS),
     ("ONNX Runtime's quantization", microsoft::quantized::OPERATORS),
@@ -82,6 +88,7 @@ enum Function {
     Binary(for<'e> fn(Array<'e>, Array<'e>) -> Array<'e>),
     OneOutput(fn(Node) -> Result<Array>),
     Outputs(fn(Node) -> Result<Vec<Array>>),
+    Items(fn(Node) -> Result<Vec<Item>>),
 }
 
 const fn unary(name: &'static str, function: fn(Array) -> Array) -> Operator {
@@ -101,6 +108,11 @@ const fn multi(name: &'static str, function: fn(Node) -> Result<Vec<Array>>) -> 
     Operator::new(name, Function::Outputs(function))
 }
 
+/// An operator whose outputs may be sequences or optionals.
+const fn items(name: &'static str, function: fn(Node) -> Result<Vec<Item>>) -> Operator {
+    Operator::new(name, Function::Items(function))
+}
+
 impl Operator {
     const fn new(name: &'static str, function: Function) -> Self {
         Self { name, attributes: &[], first_opset: 1, function }
@@ -115,13 +127,15 @@ impl Operator {
         Self { first_opset, ..self }
     }
 
-    pub fn import<'e>(&self, node: Node<'e>) -> Result<Vec<Array<'e>>> {
-        match self.function {
-            Function::Unary(function) => Ok(vec![function(node.input(0)?)]),
-            Function::Binary(function) => Ok(vec![function(node.input(0)?, node.input(1)?)]),
-            Function::OneOutput(function) => Ok(vec![function(node)?]),
-            Function::Outputs(function) => function(node),
-        }
+    pub fn import<'e>(&self, node: Node<'e>) -> Result<Vec<Item<'e>>> {
+        let tensors = match self.function {
+            Function::Unary(function) => vec![function(node.input(0)?)],
+            Function::Binary(function) => vec![function(node.input(0)?, node.input(1)?)],
+            Function::OneOutput(function) => vec![function(node)?],
+            Function::Outputs(function) => function(node)?,
+            Function::Items(function) => return function(node),
+        };
+        Ok(tensors.into_iter().map(Item::from).collect())
     }
 
     fn declared(&self) -> impl Iterator<Item = &'static str> {

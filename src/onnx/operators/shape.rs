@@ -1,13 +1,13 @@
 //! Operators that read or change a shape. Each change is a view.
 
-use super::{Array, Node, Operator, Result, op, unary};
+use super::{Array, Node, Operator, Result, items, op, unary};
 use crate::ir::Expr;
 use crate::ir::expr::element_count;
 
 const BLOCKS: &str = "blocksize mode=DCR|CRD";
 
 pub const OPERATORS: &[Operator] = &[
-    unary("Identity", |x| x),
+    items("Identity", |node| Ok(vec![node.item(0)?])),
     op("Shape", shape).with(&["start end"]),
     unary("Size", |x| x.emitter.sizes(&[x.element_count()]).single()),
     op("Reshape", reshape).with(&["allowzero"]),

@@ -69,6 +69,18 @@ impl Flattener<'_> {
         Builder { module: self.module, position: Position::End(block), location: location.clone() }
     }
 
+    /// Ends `block` with a jump. A buffer is cast where its target leaves a size open that it does not.
+    fn jump(&mut self, block: Block, target: Block, values: &[Value], location: &Location) {
+        let mut passed = Values::from(values);
+        for (value, ty) in passed.iter_mut().zip(self.module.types(&self.module[target].arguments)) {
+            if *self.module.ty(*value) != ty {
+                *value = self.at_end(block, location).push_value(OpKind::MemRefCast, &[*value], ty);
+                self.owners.insert(*value, Owner::Operand);
+            }
+        }
+        self.at_end(block, location).push(OpKind::Branch(target), &passed, []);
+    }
+
     fn branch(&mut self, op: Op) -> Result<Values> {
         let (head, data) = (self.current, self.module[op].clone());
         let mut arms = Vec::new();
@@ -81,7 +93,7 @@ impl Flattener<'_> {
         let [then, otherwise] = [0, 1].map(|arm| arms.get(arm).map_or(after, |(first, ..)| *first));
         self.at_end(head, &data.location).push(OpKind::CondBranch(then, otherwise), &data.operands, []);
         for (_, last, yielded) in arms {
-            self.at_end(last, &data.location).push(OpKind::Branch(after), &yielded, []);
+            self.jump(last, after, &yielded, &data.location);
         }
         Ok(results)
     }
@@ -96,7 +108,7 @@ impl Flattener<'_> {
 
         let mut b = self.at_end(self.current, &data.location);
         next.insert(0, b.scalar(ScalarOp::AddI, &[state[0], step])?);
-        b.push(OpKind::Branch(test), &next, []);
+        self.jump(self.current, test, &next, &data.location);
 
         let (after, _) = self.start(&[]);
         let mut b = self.at_end(test, &data.location);
@@ -106,7 +118,7 @@ impl Flattener<'_> {
         let mut b = self.at_end(head, &data.location);
         let zero = b.scalar_bits(b.ty(step).element(), 0);
         assert(&mut b, IntPredicate::Sgt, [step, zero], "a loop's step must be positive")?;
-        b.push(OpKind::Branch(test), &first, []);
+        self.jump(head, test, &first, &data.location);
         Ok(state[1..].into())
     }
 
@@ -117,10 +129,10 @@ impl Flattener<'_> {
         let (test_end, (goes_on, passed)) = (self.current, verdict.split_at(1));
         let (body, _) = self.start(&[]);
         let next = self.inline(data.regions[1], passed)?;
-        self.at_end(self.current, &data.location).push(OpKind::Branch(test), &next, []);
+        self.jump(self.current, test, &next, &data.location);
         let (after, _) = self.start(&[]);
         self.at_end(test_end, &data.location).push(OpKind::CondBranch(body, after), goes_on, []);
-        self.at_end(head, &data.location).push(OpKind::Branch(test), &data.operands, []);
+        self.jump(head, test, &data.operands, &data.location);
         Ok(passed.into())
     }
 }

@@ -146,6 +146,7 @@ impl Converter<'_> {
             OpKind::TensorDim => OpKind::MemRefDim,
             OpKind::Extract => OpKind::Load,
             OpKind::TensorCast => OpKind::MemRefCast,
+            OpKind::Append => OpKind::BufferAppend,
             _ if kind.is_pure() && gives_tensors && !reads_buffers => return Ok(()),
             _ if kind.is_pure() && reads_buffers => {
                 let reason = format!("{} on tensors must become a dispatch before buffers are assigned", kind.name());

@@ -35,7 +35,7 @@ pub fn release_dead_buffers(module: &mut Module, region: Region, owners: &Owners
     while blocks.iter().rev().fold(false, |changed, &block| pass.update_liveness(block) | changed) {}
     for block in blocks {
         let held = pass.held_at_end(block);
-        pass.release_within(block, held.clone());
+        pass.release_within(block, held.clone())?;
         pass.leave(block, region, &held)?;
     }
     Ok(())
@@ -92,15 +92,29 @@ impl Releases<'_> {
         self.live_in.insert(block, live).is_some_and(|old| old.len() != size)
     }
 
-    fn release_within(&mut self, block: Block, mut live: Live) {
-        let mut releases = Vec::new();
-        self.scan(block, &mut live, |op, buffer| releases.push((self.module.next(op), buffer)));
+    fn release_within(&mut self, block: Block, mut live: Live) -> Result<()> {
+        let mut last_uses = BTreeSet::new();
+        self.scan(block, &mut live, |op, buffer| _ = last_uses.insert((op, buffer)));
+        for op in self.module.ops(block).collect::<Vec<_>>() {
+            // An append releases its first operand itself, so it gets a copy of one that is needed again.
+            if let (OpKind::BufferAppend, &[list, more]) = (&self.module[op].kind, &self.module[op].operands[..])
+                && self.owners.contains_key(&list)
+            {
+                let own = self.owned(list).filter(|&buffer| self.owned(more) != Some(buffer));
+                if !own.is_some_and(|buffer| last_uses.remove(&(op, buffer))) {
+                    let list = copy(&mut Builder::before(self.module, op), list)?;
+                    self.module.set_operands(op, &[list, more]);
+                }
+            }
+        }
+        let mut releases: Vec<_> = last_uses.into_iter().map(|(op, buffer)| (self.module.next(op), buffer)).collect();
         let unused = self.all_owned(&self.module[block].arguments);
         releases.extend(unused.difference(&live).map(|&buffer| (self.module[block].first, buffer)));
         for (next, buffer) in releases {
             let position = next.map_or(Position::End(block), Position::Before);
             Builder { position, ..Builder::at_end(self.module, block) }.push(OpKind::Dealloc, &[buffer], []);
         }
+        Ok(())
     }
 
     /// Settles what is `held` on each way out of `block`.

@@ -42,6 +42,7 @@ impl Interpreter {
                 )?);
             }
             (Action::Release, &[buffer]) => memory.release(buffer)?,
+            (Action::Append, &[list, more]) => return one(memory.append(list, more)?),
             (Action::Cast(ty), &[buffer]) => {
                 let shape = &memory.get(buffer)?.shape;
                 return if admits(ty, shape) {

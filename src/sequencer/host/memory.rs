@@ -88,16 +88,7 @@ impl Memory {
     }
 
     pub fn allocate(&mut self, element: ScalarType, shape: Words, space: MemorySpace) -> Result<u64, Fault> {
-        if shape.iter().any(|&size| (size as i64) < 0) {
-            return Err(format!("a buffer cannot have the shape {:?}", signed(&shape)).into());
-        }
-        let length = shape.iter().fold(1u64, |length, &size| length.saturating_mul(size));
-        if length > LARGEST_BUFFER {
-            return Err(Fault::Limit(format!(
-                "a tensor of shape {shape:?} has more than 2^31 elements; use smaller inputs"
-            )));
-        }
-        let bytes = (length * u64::from(element.storage_bits())).div_ceil(8);
+        let bytes = byte_count(element, &shape)?;
         let home = match space {
             MemorySpace::Host => {
                 let zeros = bytemuck::try_zeroed_vec(bytes as usize);
@@ -105,9 +96,41 @@ impl Memory {
             }
             _ => Home::Device(Store::Slot(self.slots.take(bytes))),
         };
-        self.buffers.insert(self.next_number, Allocation { element, shape, bytes, home });
+        Ok(self.insert(Allocation { element, shape, bytes, home }))
+    }
+
+    fn insert(&mut self, allocation: Allocation) -> u64 {
+        self.buffers.insert(self.next_number, allocation);
         self.next_number += 1;
-        Ok(self.next_number - 1)
+        self.next_number - 1
+    }
+
+    /// Releases `list`, and gives a buffer of its rows and those of `more`, which is in the same slot if that has room.
+    pub fn append(&mut self, list: u64, more: u64) -> Result<u64, Fault> {
+        let (old, added) = (self.get(list)?, self.get(more)?);
+        let (element, mut shape, old_bytes, added_bytes) = (old.element, old.shape.clone(), old.bytes, added.bytes);
+        let (&Home::Device(Store::Slot(mut slot)), true) = (&old.home, list != more) else {
+            return Err("only a buffer of the run's own can grow, and not by itself".to_owned().into());
+        };
+        shape[0] += match added.shape.strip_suffix(&shape[1..]) {
+            Some([]) => 1,
+            Some(&[rows]) => rows,
+            _ => return Err(format!("the shape {:?} is not that of rows of {shape:?}", added.shape).into()),
+        };
+        if !(old.length() * u64::from(element.storage_bits())).is_multiple_of(8) {
+            return Err(Fault::Limit(format!("rows of {element} must fill whole bytes; cast them to a wider type")));
+        }
+        let bytes = byte_count(element, &shape)?;
+        if !self.slots.grow(slot, bytes) {
+            let larger = self.slots.take(bytes + bytes / 2);
+            let [from, to] = [slot, larger].map(|slot| Address { store: Store::Slot(slot), offset: 0 });
+            self.push(Command::Copy { from, to, bytes: old_bytes });
+            self.slots.release(std::mem::replace(&mut slot, larger));
+        }
+        self.buffers.remove(&list);
+        let longer = self.insert(Allocation { element, shape, bytes, home: Home::Device(Store::Slot(slot)) });
+        self.copy((more, 0, added_bytes), longer, old_bytes)?;
+        Ok(longer)
     }
 
     pub fn release(&mut self, buffer: u64) -> Result<(), String> {
@@ -247,6 +270,19 @@ impl Memory {
             }
         }
     }
+}
+
+fn byte_count(element: ScalarType, shape: &[u64]) -> Result<u64, Fault> {
+    if shape.iter().any(|&size| (size as i64) < 0) {
+        return Err(format!("a buffer cannot have the shape {:?}", signed(shape)).into());
+    }
+    let length = shape.iter().fold(1u64, |length, &size| length.saturating_mul(size));
+    if length > LARGEST_BUFFER {
+        return Err(Fault::Limit(format!(
+            "a tensor of shape {shape:?} has more than 2^31 elements; use smaller inputs"
+        )));
+    }
+    Ok((length * u64::from(element.storage_bits())).div_ceil(8))
 }
 
 fn released() -> String {

@@ -43,6 +43,15 @@ impl Slots {
         number
     }
 
+    /// Makes a slot hold `bytes`, unless it has a buffer already that is too small.
+    pub fn grow(&mut self, number: usize, bytes: u64) -> bool {
+        let slot = &mut self.slots[number];
+        if slot.pooled.is_none() {
+            slot.bytes = slot.bytes.max(bytes);
+        }
+        slot.bytes >= bytes
+    }
+
     pub fn release(&mut self, number: usize) {
         self.free.push(number);
     }

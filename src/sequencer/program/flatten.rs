@@ -135,6 +135,7 @@ impl Flattener<'_> {
             OpKind::Return => Action::Return,
             OpKind::Alloc => Action::Allocate(result_type().clone()),
             OpKind::Dealloc => Action::Release,
+            OpKind::BufferAppend => Action::Append,
             OpKind::MemRefCast => Action::Cast(result_type().clone()),
             OpKind::MemRefDim => Action::Dim,
             OpKind::Shape => Action::Shape,

@@ -60,6 +60,7 @@ pub enum Action {
     Return,
     Allocate(Type),
     Release,
+    Append,
     Cast(Type),
     Dim,
     Shape,

@@ -39,6 +39,16 @@ impl Array<'_> {
         numbers.iter().flatten().map(|number| number.as_size(self.element())).collect()
     }
 
+    /// The elements of a small tensor, if sizes decide them all.
+    pub fn known_sizes(self) -> Option<Vec<Expr>> {
+        self.followed()?.iter().map(|number| number.as_size(self.element())).collect()
+    }
+
+    /// The same for a tensor of one element.
+    pub fn known_size(self) -> Option<Expr> {
+        self.known_sizes()?.pop()
+    }
+
     /// The array in its plainest form, which for small integers may be a constant or a list of sizes.
     pub fn simplified(self) -> Self {
         if self.is_float() || self.known().is_some() {
@@ -87,9 +97,7 @@ impl Array<'_> {
         {
             return Ok(wide.read_sizes(count as usize));
         }
-        let sizes =
-            wide.followed().and_then(|numbers| numbers.iter().map(|number| number.as_size(wide.element())).collect());
-        sizes.map_or_else(|| Ok(wide.integers()?.into_iter().map(Expr::from).collect()), Ok)
+        wide.known_sizes().map_or_else(|| Ok(wide.integers()?.into_iter().map(Expr::from).collect()), Ok)
     }
 
     /// The only element, as a size that may be symbolic.
