@@ -124,11 +124,11 @@ impl Access {
         Self { tensor: value, offset: linearize(&index, module.ty(value).shape()), index, is_padded }
     }
 
-    /// How far the offset moves with the first step of variable `var`, taking every unknown size as large.
+    /// How far the offset moves with the first step of variable `var`, taking every unknown size as large and odd.
     pub fn stride(&self, var: usize, vars: usize) -> i64 {
         let offset_at = |step| {
             let index: Vec<i64> = (0..vars).map(|other| if other == var { step } else { 0 }).collect();
-            self.offset.evaluate(&index, &|_| Some(1 << 10)).unwrap_or(0)
+            self.offset.evaluate(&index, &|_| Some(1023)).unwrap_or(0)
         };
         (offset_at(1) - offset_at(0)).abs()
     }

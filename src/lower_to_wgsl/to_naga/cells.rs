@@ -1,7 +1,7 @@
 //! Chooses what each memref is declared as an array of, from how the kernel accesses it.
 
 use naga::{Scalar, TypeInner, VectorSize};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::ir::{Module, Op, OpKind, ScalarType, Type, Value};
 use crate::{DeviceClass, Target};
@@ -92,8 +92,6 @@ pub fn underlying(module: &Module, mut memref: Value) -> Value {
 pub struct Usage {
     /// The largest grain of any access.
     coarsest: u32,
-    /// The same among accesses whose address differs between the lanes of a subgroup.
-    coarsest_divergent: u32,
     /// The smallest grain of any store.
     finest_store: Option<u32>,
 }
@@ -102,25 +100,13 @@ impl Usage {
     /// The usage of each memref that `ops`, the ops of a kernel in order, access.
     pub fn survey(module: &Module, ops: &[Op]) -> FxHashMap<Value, Self> {
         let mut usages = FxHashMap::<Value, Self>::default();
-        // Only speed depends on this, so it need not follow values through control flow.
-        let mut divergent = FxHashSet::default();
         for &op in ops {
-            let data = &module[op];
             if let Some(transfer) = Transfer::of(module, op) {
                 let usage = usages.entry(transfer.memref).or_default();
                 usage.coarsest = usage.coarsest.max(transfer.grain);
-                if transfer.index.iter().any(|index| divergent.contains(index)) {
-                    usage.coarsest_divergent = usage.coarsest_divergent.max(transfer.grain);
-                }
                 if transfer.is_store {
                     usage.finest_store = Some(transfer.grain.min(usage.finest_store.unwrap_or(u32::MAX)));
                 }
-            }
-            if matches!(data.kind, OpKind::LocalId(_) | OpKind::LaneId)
-                || data.operands.iter().any(|operand| divergent.contains(operand))
-            {
-                let arguments = if data.kind == OpKind::For { &module[module.body(op)].arguments[..] } else { &[] };
-                divergent.extend(data.results.iter().chain(arguments).copied());
             }
         }
         usages
@@ -131,11 +117,11 @@ impl Usage {
     pub fn cell(self, element: ScalarType, target: &Target) -> Cell {
         let widest = self.finest_store.unwrap_or(u32::MAX);
         let scalar = if element == ScalarType::F32 { Scalar::F32 } else { Scalar::U32 };
-        // A CPU gathers each scalar lane by lane, whatever its width, so wider scalars halve the cost.
+        // A CPU checks and fetches each scalar on its own, whatever its width, so wider scalars halve the cost.
         let gathers = target.class == DeviceClass::Software && target.has_i64;
         match self.coarsest.min(widest) {
             _ if widest < 32 => Cell::Atomic,
-            64.. if gathers && self.coarsest_divergent >= 64 => Cell::Wide,
+            64.. if gathers => Cell::Wide,
             128.. => Cell::Vector(VectorSize::Quad, scalar),
             64.. => Cell::Vector(VectorSize::Bi, scalar),
             _ => Cell::Word(scalar),

@@ -35,7 +35,7 @@ impl Tiling {
 
 pub(super) struct Direct {
     pub problem: Problem,
-    /// Outermost first. Consecutive workgroups differ along the last.
+    /// Outermost first.
     pub tilings: Vec<Tiling>,
     /// How many of the last summed loops are written out.
     pub taps: usize,
@@ -84,6 +84,18 @@ impl Direct {
             tilings.insert(0, Tiling { axis, lanes, tile });
         }
         Self { problem, tilings, taps, unroll: if taps == 0 { 4 } else { 1 }, slices, held: Side::Rhs }
+    }
+
+    /// A workgroup's block along each axis. Consecutive ones share a part of the larger operand, so that only the smaller
+    /// one is read over and over, from the cache.
+    fn block_index(&self, workgroup: &Expr, blocks: &[Expr]) -> Vec<Expr> {
+        let larger = self.problem.larger_side();
+        let mut order: Vec<usize> = (0..blocks.len()).collect();
+        order.sort_by_key(|&axis| !self.problem.reads(larger, self.tilings[axis].axis.loops[0]));
+        let digits = delinearize(workgroup, &order.iter().map(|&axis| blocks[axis].clone()).collect::<Vec<_>>());
+        let mut index = digits.clone();
+        order.into_iter().zip(digits).for_each(|(axis, digit)| index[axis] = digit);
+        index
     }
 
     /// Adds to `sums` the products at `items` of the looped axis, for every tap.
@@ -156,7 +168,7 @@ impl Schedule for Direct {
         let (workgroups, teams) = (element_count(&blocks), element_count(&lanes).constant_term());
         let local = kernel.local_id(teams * slices);
         let team = Team { member: local.floor_div(teams), members: *slices, team: local.modulo(teams), teams };
-        let block_index = delinearize(&kernel.workgroup_id(&workgroups), &blocks);
+        let block_index = self.block_index(&kernel.workgroup_id(&workgroups), &blocks);
 
         // The position of each of this invocation's sums along each axis.
         let mut positions: Vec<Vec<Expr>> = vec![Vec::new()];

@@ -34,6 +34,8 @@ pub(super) struct Operand {
     /// Whether it is a constant, and so will be laid out as the schedule asks.
     pub is_packed: bool,
     offset: Expr,
+    /// About how many elements the tensor behind it has.
+    elements: i64,
 }
 
 /// Loops that a schedule runs as one.
@@ -85,8 +87,9 @@ impl Problem {
                 (0..vars.len()).filter(|&index| digit.uses_var(index as u32)).map(|index| (index, speed(index).max(1))).collect()
             };
             let strides = (0..vars.len()).map(|index| access.stride(index, vars.len())).collect();
+            let elements = typical(&module.ty(access.tensor).element_count());
             let is_packed = matches!(module.definition(access.tensor), Definition::Argument(_, argument) if is_constant[argument as usize]);
-            Operand { value, loops, digits: access.index.iter().map(speeds).collect(), strides, is_padded: access.is_padded, is_packed, offset: access.offset }
+            Operand { value, loops, digits: access.index.iter().map(speeds).collect(), strides, is_padded: access.is_padded, is_packed, offset: access.offset, elements }
         });
         let mut typical: Vec<i64> = extents.iter().map(typical).collect();
         // An unknown first axis of three or more is a batch, and most batches are of one.
@@ -132,6 +135,11 @@ impl Problem {
     /// What the number of points in these loops is taken to be.
     pub fn typical_count(&self, loops: &[usize]) -> i64 {
         loops.iter().fold(1, |product, &index| (product * self.typical[index]).min(1 << 31))
+    }
+
+    /// The operand that takes more memory.
+    pub fn larger_side(&self) -> Side {
+        if self.operand(Side::Lhs).elements >= self.operand(Side::Rhs).elements { Side::Lhs } else { Side::Rhs }
     }
 
     /// The result's loops that only this operand has: the rows or the columns of a matrix product.
