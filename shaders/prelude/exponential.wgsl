@@ -13,7 +13,7 @@ fn math_expm1(x: Float) -> Float {
 
 fn math_exp2(x: Float) -> Float {
     let near = clamp(x, -2 * BIAS, 2 * BIAS);
-    return select(scale(math_exp((near - round(near)) * LN_2), i32(round(near))), x, math_isnan(x));
+    return select(scale(math_exp((near - math_roundeven(near)) * LN_2), i32(math_roundeven(near))), x, math_isnan(x));
 }
 
 // `log(1 + x)` for `1 + x` within a factor of √2 of one, as twice an inverse hyperbolic tangent.
@@ -77,7 +77,7 @@ fn whole_power(x: Float, count: u32) -> Float {
 fn magnitude_power(x: Float, y: Float) -> Float {
     let logarithm = split_log(x);
     let rest = y * (logarithm.rest * LOG2_E);
-    let twos = round(y * logarithm.twos + rest);
+    let twos = math_roundeven(y * logarithm.twos + rest);
     // The upper half of `y` times `logarithm.twos` is exact, so the whole part cancels without error.
     let upper = bitcast<Float>((bitcast<Bits>(y) >> 12u) << 12u);
     let fraction = (upper * logarithm.twos - twos) + ((y - upper) * logarithm.twos + rest);
@@ -89,13 +89,13 @@ fn magnitude_power(x: Float, y: Float) -> Float {
 }
 
 fn math_powf(x: Float, y: Float) -> Float {
-    let whole = (y == trunc(y)) & !math_isnan(y);
-    if whole & (abs(y) < 64) {
+    let whole = (y == math_trunc(y)) & !math_isnan(y);
+    if whole & (magnitude_bits(y) < magnitude_bits(64)) {
         let power = whole_power(x, u32(abs(y)));
         return select(power, 1 / power, has_sign(y));
     }
     let magnitude = select(magnitude_power(x, y), sqrt(abs(x)), y == 0.5);
-    let odd = whole & (y / 2 != trunc(y / 2));
+    let odd = whole & (y / 2 != math_trunc(y / 2));
     let power = select(magnitude, math_copysign(magnitude, x), odd);
     let complex = !whole & has_sign(x) & math_isfinite(x) & !is_zero(x);
     let is_one = bitcast<Bits>(x) == bitcast<Bits>(Float(1));
@@ -104,7 +104,7 @@ fn math_powf(x: Float, y: Float) -> Float {
 
 fn math_cbrt(x: Float) -> Float {
     let logarithm = split_log(x);
-    let twos = round(logarithm.twos / 3);
+    let twos = math_roundeven(logarithm.twos / 3);
     let root = scale(math_exp(((logarithm.twos - 3 * twos) * LN_2 + logarithm.rest) / 3), i32(twos));
     return select(math_copysign(root, x), x, is_zero(x) | !math_isfinite(x));
 }

@@ -17,6 +17,14 @@ fn arith_uitofp_i64(a: vec2u) -> f32 {
     return f32(top | u32(inexact)) * power_of_two(i32(dropped));
 }
 
+fn math_trunc(x: f32) -> f32 {
+    return trunc(x);
+}
+
+fn math_roundeven(x: f32) -> f32 {
+    return round(x);
+}
+
 fn math_exp(x: f32) -> f32 {
     return exp(x);
 }

@@ -23,16 +23,39 @@ fn encode_f64(x: f64) -> vec2u {
 fn to_odd_f32(x: f64) -> f32 {
     let lost = (1lu << 29u) - 1;
     let bits = bitcast<u64>(x);
-    return f32(bitcast<f64>((bits | ((bits & lost) + lost)) & ~lost));
+    let near = bitcast<u32>(f32(bitcast<f64>((bits | ((bits & lost) + lost)) & ~lost)));
+    let underflowed = ((near << 1u) == 0u) & !is_zero(x);
+    return bitcast<f32>(near | u32(underflowed));
 }
 
 fn arith_uitofp_i64(a: vec2u) -> f64 {
     return f64(a.y) * TWO_TO_32 + f64(a.x);
 }
 
+// Lavapipe's own rounding of f64 is wrong past 2^24, and on halves.
+fn math_trunc(x: f64) -> f64 {
+    let exponent = i32(u32(magnitude_bits(x) >> FRACTION_WIDTH)) - BIAS;
+    let dropped = select(u32(max(FRACTION_WIDTH - exponent, 0)), 63u, exponent < 0);
+    return bitcast<f64>((bitcast<u64>(x) >> dropped) << dropped);
+}
+
+fn math_floor(x: f64) -> f64 {
+    let whole = math_trunc(x);
+    return select(whole, whole - 1, x < whole);
+}
+
+fn math_ceil(x: f64) -> f64 {
+    return -math_floor(-x);
+}
+
+fn math_roundeven(x: f64) -> f64 {
+    let is_half = abs(x - math_trunc(x)) == 0.5;
+    return select(math_round(x), 2 * math_round(x / 2), is_half);
+}
+
 fn math_exp(x: f64) -> f64 {
     let near = clamp(x, -750, 710);
-    let twos = round(near * LOG2_E);
+    let twos = math_roundeven(near * LOG2_E);
     // The first part of log(2) has few bits, so that its product is exact.
     let r = (near - twos * 0x1.62e42fep-1) - twos * 0x1.f473de6af278fp-30;
     return select(scale(1 + (r + r * r * expm1_series(r)), i32(twos)), x, math_isnan(x));

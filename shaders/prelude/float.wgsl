@@ -70,7 +70,7 @@ fn arith_maxnumf(a: Float, b: Float) -> Float {
 }
 
 fn math_round(x: Float) -> Float {
-    let whole = trunc(x);
+    let whole = math_trunc(x);
     return math_copysign(abs(whole) + select(Float(0), Float(1), abs(x - whole) >= 0.5), x);
 }
 
@@ -131,7 +131,7 @@ fn arith_fptosi_i32(x: Float) -> u32 {
 }
 
 fn arith_fptoui_i64(x: Float) -> vec2u {
-    let high = trunc(x * (1 / TWO_TO_32));
+    let high = math_trunc(x * (1 / TWO_TO_32));
     let words = select(vec2(u32(x - high * TWO_TO_32), u32(high)), vec2(0xffffffffu), high >= TWO_TO_32);
     return select(words, vec2u(), has_sign(x) | math_isnan(x));
 }

@@ -143,6 +143,8 @@ impl ScalarOp {
             Self::Cosh => libm::cosh(a),
             Self::Tanh => libm::tanh(a),
             Self::Asinh => libm::asinh(a),
+            // libm gives numbers for some arguments far below the domain.
+            Self::Acosh if a < 1.0 => f64::NAN,
             Self::Acosh => libm::acosh(a),
             Self::Atanh => libm::atanh(a),
             _ => f64::NAN,

@@ -53,6 +53,7 @@ pub fn to_naga(module: &Module, entry: Op, target: &Target) -> Result<Shader> {
         code: Emitter::default(),
         interface: Interface::default(),
         values: FxHashMap::default(),
+        encodings: FxHashMap::default(),
         arrays: FxHashMap::default(),
         assertions: Vec::new(),
         cut_short: None,
@@ -91,6 +92,8 @@ struct Translator<'a> {
     code: Emitter,
     interface: Interface,
     values: FxHashMap<Value, Lanes>,
+    /// The bits that floats were decoded from, so that one that is only moved keeps them, at no cost.
+    encodings: FxHashMap<(ScalarType, Expr), Expr>,
     arrays: FxHashMap<Value, Rc<Array>>,
     assertions: Vec<String>,
     /// The assertion that fails when the driver stops a loop early, if the kernel checks for that.

@@ -107,20 +107,28 @@ impl Translator<'_> {
 
     /// The value that has these bits: a word with nothing beyond the type's width, or a pair.
     pub(super) fn decode(&mut self, ty: ScalarType, bits: Expr) -> Result<Expr> {
-        Ok(match Register::of(ty) {
-            Register::Bool => self.code.with_word(BinaryOperator::NotEqual, bits, 0),
-            Register::Word | Register::Pair => bits,
-            _ if ty == ScalarType::F32 => self.code.bitcast(bits, ScalarKind::Uint, ScalarKind::Float),
-            _ if ty == ScalarType::F16 && self.target.has_f16_packing => {
-                let halves = self.code.math(MathFunction::Unpack2x16float, &[bits]);
-                self.code.member(halves, 0)
-            }
+        let value = match Register::of(ty) {
+            Register::Bool => return Ok(self.code.with_word(BinaryOperator::NotEqual, bits, 0)),
+            Register::Word | Register::Pair => return Ok(bits),
+            _ if ty == ScalarType::F32 => return Ok(self.code.bitcast(bits, ScalarKind::Uint, ScalarKind::Float)),
+            _ if ty == ScalarType::F16 && self.target.has_f16_packing => self.half_of(bits, 0),
             Register::Float(precision) => self.call(precision, &codec("decode", ty), &[bits])?,
-        })
+        };
+        self.encodings.insert((ty, value), bits);
+        Ok(value)
+    }
+
+    /// The f16 in the lower or the upper half of a word.
+    fn half_of(&mut self, word: Expr, half: u32) -> Expr {
+        let halves = self.code.math(MathFunction::Unpack2x16float, &[word]);
+        self.code.member(halves, half)
     }
 
     /// The inverse of [`decode`](Self::decode). This is what rounds a narrow float.
     pub(super) fn encode(&mut self, ty: ScalarType, value: Expr) -> Result<Expr> {
+        if let Some(&bits) = self.encodings.get(&(ty, value)) {
+            return Ok(bits);
+        }
         if let Some(bits) = self.known_bits(ty, value)
             && ty != ScalarType::F64
         {
@@ -139,18 +147,21 @@ impl Translator<'_> {
         let width = ty.storage_bits();
         let unpack_one = |position: u32| {
             let (at, shift) = ((position * width / 32) as usize, position * width % 32);
-            if ty == ScalarType::F16 && self.target.has_f16_packing {
-                let halves = self.code.math(MathFunction::Unpack2x16float, &[words[at]]);
-                return Ok(self.code.member(halves, shift / 16));
-            }
             let bits = match self.code.with_word(BinaryOperator::ShiftRight, words[at], shift) {
                 low if width == 64 => self.pair([low, words[at + 1]]),
                 top if shift + width == 32 => top,
                 inner => self.low_bits(inner, width),
             };
-            // An `index` is 64 bits in memory.
-            let bits = if ty == ScalarType::Index { words[at] } else { bits };
-            self.decode(ty, bits)
+            match ty {
+                // An `index` is 64 bits in memory.
+                ScalarType::Index => Ok(words[at]),
+                ScalarType::F16 if self.target.has_f16_packing => {
+                    let value = self.half_of(words[at], shift / 16);
+                    self.encodings.insert((ty, value), bits);
+                    Ok(value)
+                }
+                _ => self.decode(ty, bits),
+            }
         };
         (0..count).map(unpack_one).collect()
     }

@@ -161,6 +161,7 @@ impl Translator<'_> {
     fn on_floats(&mut self, op: ScalarOp, ty: ScalarType, precision: Precision, operands: &[Expr]) -> Result<Expr> {
         use ScalarOp::*;
         let (a, b) = (operands[0], operands[operands.len() - 1]);
+        let is_single = precision == Precision::Single;
         Ok(match op {
             AddF => self.code.binary(Binary::Add, a, b),
             SubF => self.code.binary(Binary::Subtract, a, b),
@@ -169,13 +170,13 @@ impl Translator<'_> {
             NegF => self.code.unary(Unary::Negate, a),
             Fma => self.code.math(Math::Fma, operands),
             AbsF => self.code.math(Math::Abs, operands),
-            Ceil => self.code.math(Math::Ceil, operands),
-            Floor => self.code.math(Math::Floor, operands),
-            Trunc => self.code.math(Math::Trunc, operands),
-            RoundEven => self.code.math(Math::Round, operands),
+            Ceil if is_single => self.code.math(Math::Ceil, operands),
+            Floor if is_single => self.code.math(Math::Floor, operands),
+            Trunc if is_single => self.code.math(Math::Trunc, operands),
+            RoundEven if is_single => self.code.math(Math::Round, operands),
             Sqrt => self.code.math(Math::Sqrt, operands),
             Rsqrt => self.code.math(Math::InverseSqrt, operands),
-            Exp if precision == Precision::Single => self.code.math(Math::Exp, operands),
+            Exp if is_single => self.code.math(Math::Exp, operands),
             CmpF(predicate) => self.compare_floats(predicate, precision, a, b)?,
             IsNormal => {
                 // The smallest normal number has at most one bit set.
