@@ -1,0 +1,11 @@
+//! Runs programs on the device, and compares the results with the reference evaluator's.
+
+mod contractions;
+mod convolutions;
+mod harness;
+mod kernels;
+mod memory;
+mod random_graphs;
+mod reductions;
+mod scalar_ops;
+mod views;
