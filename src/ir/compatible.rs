@@ -52,8 +52,17 @@ impl Type {
         }
     }
 
+    /// Whether a memref's elements follow one another in row-major order, wherever the first one lies.
+    pub fn has_row_major_strides(&self) -> bool {
+        let plain = Type::tensor(self.shape(), self.element()).strides();
+        self.layout().is_none()
+            || self.strides().zip(plain).is_some_and(|(own, plain)| {
+                own.iter().zip(&plain).take(self.rank()).all(|(own, plain)| own.is_some() && own == plain)
+            })
+    }
+
     /// The stride of each axis and then the offset, in elements, if the layout has such. `None` is `?`.
-    pub(super) fn strides(&self) -> Option<Vec<Option<i64>>> {
+    fn strides(&self) -> Option<Vec<Option<i64>>> {
         match self.layout() {
             Some(Layout::Strided { strides, offset }) => Some(strides.iter().chain([offset]).copied().collect()),
             Some(Layout::Map(map)) => {

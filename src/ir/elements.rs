@@ -198,7 +198,7 @@ impl From<&Tensor> for Elements {
     }
 }
 
-fn byte_count(element: ScalarType, shape: &[usize]) -> Option<usize> {
+pub(super) fn byte_count(element: ScalarType, shape: &[usize]) -> Option<usize> {
     Some(shape.iter().try_fold(element.storage_bits() as usize, |bits, &size| bits.checked_mul(size))?.div_ceil(8))
 }
 
@@ -226,7 +226,7 @@ fn pack(values: impl IntoIterator<Item = u64>, count: usize, width: u32) -> Vec<
 }
 
 #[inline]
-fn unpack(bytes: &[u8], position: usize, width: u32) -> u64 {
+pub(super) fn unpack(bytes: &[u8], position: usize, width: u32) -> u64 {
     let bits = match width {
         16 => bytes.as_chunks().0.get(position).map(|&bytes| u16::from_le_bytes(bytes).into()),
         32 => bytes.as_chunks().0.get(position).map(|&bytes| u32::from_le_bytes(bytes).into()),

@@ -28,6 +28,7 @@ pub use module::{
     Block, BlockData, Definition, Location, Module, Op, OpData, Position, Region, RegionData, Use, Value, Values,
 };
 pub use op::*;
+pub use parse::COMPOUND_OPS;
 pub use rewrite::{Rewriter, rewrite};
 pub use scalar_type::ScalarType;
 pub use types::{Container, Layout, MemorySpace, Shaped, Signature, Type};

@@ -6,6 +6,7 @@ mod cse;
 mod dispatch;
 mod fusion;
 mod inline;
+mod layouts;
 mod name_sizes;
 mod split;
 
@@ -24,6 +25,7 @@ pub fn optimize(module: &mut Module, _target: &Target) -> Result<()> {
     inline::define_imports(module);
     inline(module);
     drop_unreached_functions(module);
+    layouts::drop_layouts(module)?;
     name_sizes(module)?;
     canonicalize(module);
     cse(module);

@@ -1,18 +1,25 @@
 //! The reference evaluator: it says what every op means, for the folder and for tests of the device.
 
 mod arrays;
+mod buffer;
+mod control;
+mod host;
+mod kernel;
 mod scalar;
 
 use rustc_hash::FxHashMap;
 
+use self::buffer::Buffers;
 use super::expr::{InRange, Symbol};
-use super::{Block, Constant, Elements, Expr, Module, Op, OpKind, Reduction, Relation, ScalarOp, Type, Value, View};
+use super::{
+    Constant, Elements, Expr, Module, Op, OpKind, Reduction, Relation, ScalarOp, ScalarType, Type, Value, View,
+};
 use crate::{Error, Result};
 
 /// What a value is while a program runs.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Datum {
-    /// The bits of a scalar.
+    /// The bits of a scalar, or a number that stands for a buffer or a function.
     Scalar(u64),
     /// A vector or a tensor.
     Array(Elements),
@@ -24,6 +31,14 @@ impl Datum {
         match self {
             Self::Scalar(bits) => *bits,
             Self::Array(elements) => elements.bits_at(position),
+        }
+    }
+
+    /// The array, or a scalar of type `element` as an array of rank 0.
+    fn into_elements(self, element: ScalarType) -> Elements {
+        match self {
+            Self::Scalar(bits) => Elements::splat(element, [], bits),
+            Self::Array(elements) => elements,
         }
     }
 }
@@ -51,32 +66,47 @@ pub struct Evaluator<'m> {
     module: &'m Module,
     values: FxHashMap<Value, Datum>,
     sizes: FxHashMap<Symbol, i64>,
-    /// Whether to refuse what upstream MLIR leaves undefined, and long loops.
-    folding: bool,
+    buffers: Buffers,
+    imports: FxHashMap<String, Box<Import<'m>>>,
+    subgroup_size: u32,
+    /// The calls and regions that are open.
+    depth: usize,
+    /// The loop iterations that are left, if this is a fold. A fold also refuses what upstream MLIR leaves undefined.
+    fuel: Option<u64>,
 }
+
+type Import<'m> = dyn Fn(&[Datum]) -> Result<Vec<Datum>> + 'm;
 
 impl<'m> Evaluator<'m> {
     /// An evaluator for the ops of `module`.
     pub fn new(module: &'m Module) -> Self {
-        Self { module, values: FxHashMap::default(), sizes: FxHashMap::default(), folding: false }
+        Self {
+            module,
+            values: FxHashMap::default(),
+            sizes: FxHashMap::default(),
+            buffers: Buffers::default(),
+            imports: FxHashMap::default(),
+            subgroup_size: 32,
+            depth: 0,
+            fuel: None,
+        }
     }
 
     pub(super) fn for_folding(module: &'m Module) -> Self {
-        Self { folding: true, ..Self::new(module) }
+        Self { fuel: Some(1 << 16), ..Self::new(module) }
     }
 
-    /// Calls the function `name`.
-    pub fn call(&mut self, name: &str, arguments: Vec<Datum>) -> Result<Vec<Datum>> {
-        let module = self.module;
-        let function =
-            module.lookup(module.top(), name).ok_or_else(|| Error::Run(format!("there is no function @{name}")))?;
-        let body = module.body(function);
-        for (&parameter, argument) in module[body].arguments.iter().zip(&arguments) {
-            let Datum::Array(array) = argument else { continue };
-            let symbols = module.ty(parameter).shape().iter().map(Expr::as_symbol);
-            self.sizes.extend(symbols.zip(array.shape()).filter_map(|(symbol, &size)| Some((symbol?, size as i64))));
-        }
-        self.run_block(body, arguments)
+    /// Runs kernels with this many lanes in a subgroup, and not 32.
+    #[must_use]
+    pub fn with_subgroup_size(self, lanes: u32) -> Self {
+        Self { subgroup_size: lanes.max(1), ..self }
+    }
+
+    /// Registers the function that `seq.call_import` calls by `name`.
+    #[must_use]
+    pub fn with_import(mut self, name: &str, function: impl Fn(&[Datum]) -> Result<Vec<Datum>> + 'm) -> Self {
+        self.imports.insert(name.to_owned(), Box::new(function));
+        self
     }
 
     /// Computes a value that depends only on constants.
@@ -102,23 +132,26 @@ impl<'m> Evaluator<'m> {
         values.iter().map(|&value| self.datum(value).cloned()).collect()
     }
 
-    /// Runs a block that has no branch, and returns what its terminator gives.
-    fn run_block(&mut self, block: Block, arguments: impl IntoIterator<Item = Datum>) -> Result<Vec<Datum>> {
-        let module = self.module;
-        self.values.extend(module[block].arguments.iter().copied().zip(arguments));
-        module.ops(block).take_while(|&op| !module[op].kind.is_terminator()).try_for_each(|op| self.step(op))?;
-        self.data(module.yielded(block))
+    fn failure(&self, op: Op, reason: &str) -> Error {
+        Error::Run(format!("{}: {reason}", self.module[op].location))
+    }
+
+    fn spend(&mut self, iterations: u64) -> Result<()> {
+        let too_long = || Error::Run("the loop is too long to fold".into());
+        self.fuel = self.fuel.map(|fuel| fuel.checked_sub(iterations).ok_or_else(too_long)).transpose()?;
+        Ok(())
     }
 
     fn step(&mut self, op: Op) -> Result<()> {
         let data = &self.module[op];
-        let results = self.evaluate(op, &self.data(&data.operands)?)?;
-        self.values.extend(data.results.iter().copied().zip(results));
+        let operands = self.data(&data.operands)?;
+        let results = self.control(op, &operands).unwrap_or_else(|| self.evaluate(op, &operands))?;
+        self.define(&data.results, results);
         Ok(())
     }
 
-    /// The results of one op.
-    pub fn evaluate(&mut self, op: Op, operands: &[Datum]) -> Result<Vec<Datum>> {
+    /// The results of an op that is neither a call, a branch nor a loop.
+    pub(super) fn evaluate(&mut self, op: Op, operands: &[Datum]) -> Result<Vec<Datum>> {
         let module = self.module;
         let data = &module[op];
         let fail = |reason: &str| Err(Error::Run(format!("{}: {reason}", data.location)));
@@ -138,23 +171,14 @@ impl<'m> Evaluator<'m> {
                 self.sizes.insert(symbol, size as i64);
                 return if size as i64 >= symbol.least() { Ok(Vec::new()) } else { fail(&symbol.too_small()) };
             }
-            (OpKind::If, [condition]) => {
-                let region = data.regions[usize::from(condition.bits_at(0) == 0)];
-                return module[region].blocks.first().map_or(Ok(Vec::new()), |&block| self.run_block(block, []));
-            }
-            (OpKind::For, [start, end, step, first @ ..]) => {
-                let counter_type = module.ty(data.operands[0]).element();
-                let [start, end, step] = [start, end, step].map(|bound| counter_type.to_signed(bound.bits_at(0)));
-                if step <= 0 || (self.folding && end.saturating_sub(start) / step > 1 << 8) {
-                    return fail("a loop's step must be positive");
-                }
-                return (start..end).step_by(step as usize).try_fold(first.to_vec(), |carried, counter| {
-                    let counter = Datum::Scalar(counter_type.wrap(counter as u64));
-                    self.run_block(module.body(op), [counter].into_iter().chain(carried))
-                });
-            }
-            (OpKind::DispatchRegion, [_, _, _, arguments @ ..]) => {
-                return self.run_block(module.body(op), arguments.to_vec());
+            (OpKind::TensorCast, [Datum::Array(tensor)]) => match result_type().admits_shape(tensor.shape()) {
+                true => Datum::Array(tensor.clone()),
+                false => return fail(&format!("a {} is no {}", tensor.ty(), result_type())),
+            },
+            (&OpKind::VectorExtract(position), [vector]) => Datum::Scalar(vector.bits_at(position as usize)),
+            (OpKind::VectorFromElements, _) => {
+                let elements = operands.iter().map(|element| element.bits_at(0));
+                Datum::Array(Elements::from_bits(result_type().element(), [operands.len()], elements))
             }
             (OpKind::Precompute, [tensor]) => tensor.clone(),
             (OpKind::Size(size), _) => Datum::Scalar(self.size(size)? as u64),
@@ -196,7 +220,10 @@ impl<'m> Evaluator<'m> {
             (OpKind::Convolve(window), [Datum::Array(input), Datum::Array(filter)]) => {
                 Datum::Array(arrays::convolve(window, self.shape(result_type())?, input, filter))
             }
-            (kind, _) => return fail(&format!("{} cannot be evaluated here", kind.name())),
+            (kind, _) => {
+                let on_buffers = self.on_buffers(op, operands);
+                return on_buffers.unwrap_or_else(|| fail(&format!("{} cannot be evaluated here", kind.name())));
+            }
         };
         Ok(vec![result])
     }
@@ -235,10 +262,22 @@ impl<'m> Evaluator<'m> {
         let (Some(from), Some(to)) = (element(data.operands.last()), element(data.results.first())) else {
             return Err(data.location.invalid("the op has no operand or no result"));
         };
+        let mut shapes = operands
+            .iter()
+            .filter_map(|operand| if let Datum::Array(array) = operand { Some(array.shape()) } else { None });
+        match operands {
+            [Datum::Scalar(condition), chosen, other] if scalar == ScalarOp::Select => {
+                return Ok(if *condition != 0 { chosen } else { other }.clone());
+            }
+            _ if shapes.next().is_some_and(|first| shapes.any(|shape| shape != first)) => {
+                return Err(self.failure(op, "the tensors differ in the size of an axis"));
+            }
+            _ => {}
+        }
         let mut defined = true;
         let mut apply = |position| {
             let bits: smallvec::SmallVec<[u64; 3]> = operands.iter().map(|operand| operand.bits_at(position)).collect();
-            defined &= !self.folding || scalar.is_defined(from, to, &bits);
+            defined &= self.fuel.is_none() || scalar.is_defined(from, to, &bits);
             scalar.apply(from, to, &bits)
         };
         let result = match operands.last() {

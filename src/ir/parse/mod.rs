@@ -1,6 +1,7 @@
 //! The parser: recursive descent over MLIR's text. What it returns has been verified.
 
 mod attribute;
+mod compound;
 mod elements;
 mod expr;
 mod generic;
@@ -18,6 +19,7 @@ use bytes::Bytes;
 use cranelift_entity::SecondaryMap;
 use rustc_hash::FxHashMap;
 
+pub use self::compound::COMPOUND_OPS;
 use self::lexer::{Cursor, Mistake, Parsed, Token};
 use self::structure::Scopes;
 use super::verify::{Fault, find_fault};

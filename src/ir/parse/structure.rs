@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::attribute::Entries;
+use super::compound::{COMPOUND_OPS, expand};
 use super::lexer::{Parsed, Token};
 use super::{Origin, Parser};
-use crate::ir::{AttributeData, Block, Location, OpKind, Position, Region, ScalarOp, Type, Value, Values};
+use crate::ir::{AttributeData, Block, Builder, Location, OpKind, Position, Region, ScalarOp, Type, Value, Values};
 
 /// `%name`, and which of the results of that name.
 type ValueName<'t> = (&'t str, u32);
@@ -60,6 +61,12 @@ pub struct Draft {
     pub attributes: Entries,
 }
 
+impl Draft {
+    fn values(&self) -> Values {
+        self.operands.iter().map(|operand| operand.value).collect()
+    }
+}
+
 /// Each op's name, with the op itself if its name is all there is to it.
 static OPS: LazyLock<FxHashMap<&str, Option<OpKind>>> = LazyLock::new(|| {
     let scalar = ScalarOp::ALL.iter().map(|&op| (op.name(), Some(op.into())));
@@ -79,33 +86,51 @@ impl<'t> Parser<'t> {
         }
         let at = self.at;
         self.counted = self.counted.up_to(self.source, at);
-        let mut location =
-            Location::Text { file: self.file.clone(), line: self.counted.line, column: self.counted.column };
-        let mut draft = Draft::default();
-        let kind = self.op_body(&mut draft)?;
+        let location = Location::Text { file: self.file.clone(), line: self.counted.line, column: self.counted.column };
+        let before = self.module[block].last;
+        let results = match COMPOUND_OPS.contains(&self.text) {
+            true => self.compound_op(Position::End(block), location)?,
+            false => self.simple_op(Position::End(block), location)?,
+        };
         let origin = self.origin()?;
-        if let Origin::Node(name) = &origin {
-            location = Location::Node((**name).into());
+        let mut next = before.map_or(self.module[block].first, |before| self.module.next(before));
+        while let Some(op) = next {
+            self.op_offsets[op] = at;
+            match &origin {
+                Origin::Node(name) => self.module.set_location(op, Location::Node((**name).into())),
+                Origin::Alias(alias) => self.aliased_locations.push((op, alias)),
+                Origin::Other => {}
+            }
+            next = self.module.next(op);
         }
         let named: usize = names.iter().map(|&(_, count, _)| count as usize).sum();
-        if !names.is_empty() && named != draft.results.len() {
-            return self
-                .fail(at, format!("{} has {} results, but {named} are named", kind.name(), draft.results.len()));
+        if !names.is_empty() && named != results.len() {
+            return self.fail(at, format!("this op has {} results, but {named} are named", results.len()));
         }
-        let operands: Values = draft.operands.iter().map(|operand| operand.value).collect();
-        let op = self.module.create(kind, &operands, draft.results, location);
-        self.module.place(op, Position::End(block));
-        self.op_offsets[op] = at;
+        let names = names.into_iter().flat_map(|(name, count, at)| (0..count).map(move |number| ((name, number), at)));
+        names.zip(results).try_for_each(|((name, at), result)| self.define(name, at, result))
+    }
+
+    fn simple_op(&mut self, position: Position, location: Location) -> Parsed<Values> {
+        let mut draft = Draft::default();
+        let kind = self.op_body(&mut draft)?;
+        let op = self.module.create(kind, &draft.values(), draft.results, location);
+        self.module.place(op, position);
         draft.regions.into_iter().for_each(|region| self.module.attach_region(op, region));
         if !draft.attributes.is_empty() {
             let dictionary = self.module.intern(AttributeData::Dictionary(draft.attributes));
             self.module.set_attributes(op, Some(dictionary));
         }
-        if let Origin::Alias(alias) = origin {
-            self.aliased_locations.push((op, alias));
+        Ok(self.module[op].results.clone())
+    }
+
+    fn compound_op(&mut self, position: Position, location: Location) -> Parsed<Values> {
+        let (at, name, mut draft) = (self.at, self.advance(), Draft::default());
+        let types = self.compound_operands(name, &mut draft)?;
+        match expand(Builder { module: &mut self.module, position, location }, name, &draft.values(), &types) {
+            Some(results) => Ok(results.into()),
+            None => self.fail(at, format!("Gridloom has no {name} on {types:?}")),
         }
-        let names = names.into_iter().flat_map(|(name, count, at)| (0..count).map(move |number| ((name, number), at)));
-        names.zip(self.module[op].results.clone()).try_for_each(|((name, at), result)| self.define(name, at, result))
     }
 
     fn op_body(&mut self, draft: &mut Draft) -> Parsed<OpKind> {

@@ -38,7 +38,7 @@ impl<'t> Parser<'t> {
         self.expect(separator).and_then(|()| self.one_operand(draft))
     }
 
-    fn operand_list(&mut self, draft: &mut Draft) -> Parsed<()> {
+    pub(super) fn operand_list(&mut self, draft: &mut Draft) -> Parsed<()> {
         self.list(|parser| parser.one_operand(draft).map(drop)).map(drop)
     }
 
@@ -85,7 +85,7 @@ impl<'t> Parser<'t> {
     }
 
     /// Skips the flags that allow an op to do less than it does without them.
-    fn flags(&mut self) -> Parsed<()> {
+    pub(super) fn flags(&mut self) -> Parsed<()> {
         while self.token == Token::Word {
             match (self.at, self.advance()) {
                 (_, "fastmath" | "overflow") => self.skip_group("<", ">")?,

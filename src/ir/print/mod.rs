@@ -48,7 +48,7 @@ impl Module {
 }
 
 /// The most elements of a constant that go in text that is meant for reading.
-const LARGEST_INLINE: usize = 100;
+const LARGEST_INLINE: usize = 32;
 
 #[derive(Clone, Copy, Default)]
 enum Name {
