@@ -11,7 +11,7 @@ use crate::passes::Loops;
 /// A dispatch region that a schedule can handle.
 pub(super) struct Region {
     pub body: Block,
-    /// Its contraction, or its reductions in order, or nothing for a map.
+    /// Its contraction, scan, sort or scatter, or its reductions in order, or nothing for a map.
     pub roots: Vec<Op>,
     /// The loops of the roots, or for a map the shape of the results.
     pub loops: Loops,

@@ -91,7 +91,7 @@ fn build_executable(
     target: &Target,
 ) -> Result<Scheduled> {
     let region = Region::analyze(module, op)?;
-    let plan = schedules::plan(module, &region, is_constant, target);
+    let plan = schedules::plan(module, &region, is_constant, target)?;
     let name = format!("{}{}", plan.general.name(), fused_names(module, region.body));
     let symbol: Arc<str> = format!("k{number}").into();
     let executable = module.create(OpKind::Executable(symbol.clone()), &[], [], module[op].location.clone());
@@ -138,6 +138,7 @@ fn build_entry(
         tile: [1; 3],
         workgroup_size: [1; 3],
         access: Vec::new(),
+        zeroed: schedule.needs_zeros(),
         trusted: true,
     };
     let entry = module.create(OpKind::Entry(interface.clone().into()), &[], [], location.clone());

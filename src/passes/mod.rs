@@ -7,6 +7,7 @@ mod dispatch;
 mod fusion;
 mod inline;
 mod layouts;
+mod long_rows;
 mod name_sizes;
 mod split;
 
@@ -15,6 +16,7 @@ pub use cse::cse;
 pub use dispatch::form_dispatches;
 pub(crate) use fusion::Loops;
 pub use inline::{drop_unreached_functions, inline};
+pub(crate) use long_rows::longest_sort;
 pub use name_sizes::name_sizes;
 
 use crate::ir::Module;

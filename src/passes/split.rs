@@ -16,7 +16,7 @@ use crate::{DeviceClass, Result, Target};
 const REDUCTION_PART: i64 = 4096;
 
 /// The longest sum that one invocation may be left with. A kernel can make several passes over it.
-fn longest_sum(target: &Target) -> i64 {
+pub(super) fn longest_sum(target: &Target) -> i64 {
     // Past a million terms, the rounding error of a running f32 sum starts to show.
     target.loop_budget.map_or(1 << 20, |budget| i64::from(budget / 8).max(2))
 }
@@ -26,6 +26,8 @@ pub(super) fn split(module: &mut Module, op: Op, target: &Target) -> Result<Vec<
     match module[op].kind.clone() {
         OpKind::Reduce(reduction) => split_reduction(module, op, &reduction, target),
         OpKind::Contract(loops) => split_contraction(module, op, &loops, target),
+        OpKind::Scan(scan) => super::long_rows::split_scan(module, op, &scan, target),
+        OpKind::Sort => super::long_rows::split_sort(module, op, target),
         OpKind::Concat(axis) => split_concat(module, op, axis, target),
         _ => Ok(Vec::new()),
     }
@@ -76,14 +78,20 @@ fn split_reduction(module: &mut Module, op: Op, reduction: &Reduction, target: &
     Ok(vec![level])
 }
 
-fn copy_body(module: &mut Module, from: Op, to: Op) {
-    let source = module.body(from);
-    let body = module.add_body(to, module.types(&module[source].arguments));
-    let mut mapping: FxHashMap<_, _> =
-        module[source].arguments.iter().copied().zip(module[body].arguments.clone()).collect();
-    for op in module.ops(source).collect::<Vec<_>>() {
-        module.copy_op(op, Position::End(body), &mut mapping);
+pub(super) fn copy_body(module: &mut Module, from: Op, to: Op) {
+    let body = module.add_body(to, module.types(&module[module.body(from)].arguments));
+    let yielded = inline_body(module, from, &module[body].arguments.clone(), Position::End(body));
+    Builder::at_end(module, body).push(OpKind::Yield, &yielded, []);
+}
+
+/// Copies the body of `op` to `position`, as if it were called with `arguments`. Returns what it yields.
+pub(super) fn inline_body(module: &mut Module, op: Op, arguments: &[Value], position: Position) -> Values {
+    let body = module.body(op);
+    let mut mapping: FxHashMap<_, _> = module[body].arguments.iter().copied().zip(arguments.iter().copied()).collect();
+    for op in module.ops(body).filter(|&op| !module[op].kind.is_terminator()).collect::<Vec<_>>() {
+        module.copy_op(op, position, &mut mapping);
     }
+    module.yielded(body).iter().map(|value| mapping[value]).collect()
 }
 
 /// Into how many parts to cut a sum of `depth` products for each of `results` results.

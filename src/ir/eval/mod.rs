@@ -5,6 +5,7 @@ mod buffer;
 mod control;
 mod host;
 mod kernel;
+mod order;
 mod scalar;
 
 use rustc_hash::FxHashMap;
@@ -213,6 +214,13 @@ impl<'m> Evaluator<'m> {
             )),
             (OpKind::Reduce(reduction), [Datum::Array(first), ..]) => {
                 return self.reduce(op, reduction, first.shape(), operands);
+            }
+            (OpKind::Scan(scan), [Datum::Array(first), ..]) => {
+                return self.scan(op, scan.axes[0], first.shape(), operands);
+            }
+            (OpKind::Sort, [Datum::Array(keys)]) => Datum::Array(order::sort(keys)),
+            (OpKind::Scatter(_), [Datum::Array(targets)]) => {
+                Datum::Array(order::scatter(targets, self.shape(result_type())?))
             }
             (OpKind::Contract(loops), [Datum::Array(lhs), Datum::Array(rhs)]) => {
                 Datum::Array(arrays::contract(loops, lhs, rhs))

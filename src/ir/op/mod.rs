@@ -155,6 +155,15 @@ ops! {
     /// Combines the elements of tensors of one shape along some axes. The body takes one element of each operand and
     /// then another of each, and yields their combination, which must not depend on order or grouping.
     Reduce(Reduction) = "gl.reduce" [Pure, Isolated];
+    /// Combines each element of tensors of one shape with all that come before it along one axis. The body is that of
+    /// `gl.reduce`, but takes the earlier elements first, and may depend on their order.
+    Scan(Reduction) = "gl.scan" [Pure, Isolated];
+    /// The positions along the last axis, as `i32`, that put signed keys of 32 or 64 bits in rising order. Equal keys
+    /// stay in the order that they have.
+    Sort = "gl.sort" [Pure];
+    /// Inverts a list of `i32` targets. For each of this many places it gives the last target that names it, counting
+    /// from 1, or else 0. A target that is no such place is ignored.
+    Scatter(Expr) = "gl.scatter" [Pure];
     /// A matrix product, or any other sum of products of two tensors.
     Contract(Contraction) = "gl.contract" [Pure];
     /// Convolves an input with a filter. Padding is a view of the input.
@@ -188,6 +197,9 @@ ops! {
     LaneId = "gl.lane_id" [Pure, Kernel];
     /// Combines a scalar over the subgroup, and gives the result to every lane.
     SubgroupReduce(LaneCombiner) = "gl.subgroup_reduce" [Kernel];
+    /// Raises an `i32` of a memref to the first operand, comparing without a sign, in one indivisible step. The operands
+    /// are those of `memref.store`.
+    AtomicMax = "gl.atomic_max" [Kernel];
     /// Reads consecutive elements of a memref. A nonzero attribute promises that the address is a multiple of that many
     /// bytes.
     VectorLoad(u32) = "vector.load" [Droppable, Kernel];

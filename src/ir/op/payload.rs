@@ -97,10 +97,10 @@ impl Requirement {
     }
 }
 
-/// Which elements `gl.reduce` combines.
+/// Which elements `gl.reduce` or `gl.scan` combines.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reduction {
-    /// The axes to combine along, in rising order. The results keep them, with size 1.
+    /// The axes to combine along, in rising order. A reduction keeps them with size 1, and a scan has just one.
     pub axes: Vec<usize>,
     /// For each operand, the bits of the value that changes nothing when combined.
     pub identities: Vec<u64>,
@@ -155,6 +155,8 @@ pub struct EntryPoint {
     pub workgroup_size: [u32; 3],
     /// How it uses each binding.
     pub access: Vec<Access>,
+    /// Whether the results of a `gl.dispatch` of it start as zeros. If not, it must write all of them.
+    pub zeroed: bool,
     /// Whether a schedule built it in this process. Text cannot say so, and kernels from text keep all shader checks.
     pub trusted: bool,
 }

@@ -36,6 +36,17 @@ impl OpKind {
             (Self::Reduce(reduction), [first, ..]) => {
                 return all_tensors().and_then(|()| reduced(reduction, first, operands));
             }
+            (Self::Scan(scan), [first, ..]) => {
+                ensure(scan.axes.len() == 1, || format!("it takes one axis, not {:?}", scan.axes))?;
+                return all_tensors().and_then(|()| reduced(scan, first, operands)).map(|_| operands.to_vec());
+            }
+            (Self::Sort, [keys]) if keys.rank() > 0 && matches!(keys.element(), ScalarType::I32 | ScalarType::I64) => {
+                all_tensors().map(|()| keys.with_element(ScalarType::I32))?
+            }
+            (Self::Scatter(length), [targets]) if targets.rank() == 1 && targets.element() == ScalarType::I32 => {
+                ensure(!length.has_vars() && !length.is_at_most(-1), || format!("{length} is not a size"))?;
+                all_tensors().map(|()| targets.with_shape(vec![length.clone()]))?
+            }
             (Self::Contract(loops), [lhs, rhs]) => all_tensors().and_then(|()| contracted(loops, lhs, rhs))?,
             (Self::Convolve(window), [input, filter]) => {
                 all_tensors().and_then(|()| convolved(window, input, filter))?
@@ -51,7 +62,7 @@ impl OpKind {
         let elements: Vec<Type> = results.iter().map(|ty| ty.element().into()).collect();
         let arguments = match self {
             Self::Generate(shape) => [&vec![Type::INDEX; shape.len()], operands].concat(),
-            Self::Reduce(_) => [&elements[..], &elements].concat(),
+            Self::Reduce(_) | Self::Scan(_) => [&elements[..], &elements].concat(),
             _ => return None,
         };
         Some(Signature { arguments, results: elements })

@@ -62,10 +62,9 @@ impl Parser<'_> {
             "gl.require" => OpKind::Require(self.requirement()?.into()),
             "gl.view" => OpKind::View(self.view(shape)?.into()),
             "gl.concat" => OpKind::Concat(self.number("axis")?),
-            "gl.reduce" => OpKind::Reduce(Reduction {
-                axes: self.numbers("axes")?,
-                identities: self.one_for_each("identities", results)?,
-            }),
+            "gl.reduce" => OpKind::Reduce(self.reduction(results)?),
+            "gl.scan" => OpKind::Scan(self.reduction(results)?),
+            "gl.scatter" => OpKind::Scatter(self.expr(&Names::sizes())?),
             "gl.contract" => OpKind::Contract(Contraction {
                 lhs: self.numbers("lhs")?,
                 rhs: self.numbers("rhs")?,
@@ -135,6 +134,10 @@ impl Parser<'_> {
         Ok(EntryRef { executable, entry: self.symbol()? })
     }
 
+    fn reduction(&mut self, results: &[Type]) -> Parsed<Reduction> {
+        Ok(Reduction { axes: self.numbers("axes")?, identities: self.one_for_each("identities", results)? })
+    }
+
     fn requirement(&mut self) -> Parsed<Requirement> {
         let lhs = self.expr(&Names::sizes())?;
         let relation = self.keyword(Relation::ALL, Relation::keyword)?;
@@ -179,7 +182,8 @@ impl Parser<'_> {
             })?;
             let tile = self.expect("tile").and_then(|()| self.triple("a tile"))?;
             let workgroup_size = self.expect("workgroup").and_then(|()| self.triple("a workgroup"))?;
-            (OpKind::Entry(EntryPoint { name, tile, workgroup_size, access, trusted: false }.into()), arguments)
+            let zeroed = self.eat("zeroed");
+            (OpKind::Entry(EntryPoint { name, tile, workgroup_size, access, zeroed, trusted: false }.into()), arguments)
         };
         self.attributes_after_keyword(draft)?;
         draft.regions.push(self.region(&kind, arguments)?);

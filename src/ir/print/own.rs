@@ -39,7 +39,8 @@ impl Printer<'_> {
             printer.declaration(argument)?;
             entry.access.get(position).map_or(Ok(()), |access| write!(printer, " {}", access.keyword()))
         })?;
-        write!(self, ") tile {:?} workgroup {:?}", entry.tile, entry.workgroup_size)
+        write!(self, ") tile {:?} workgroup {:?}", entry.tile, entry.workgroup_size)?;
+        self.write_str(if entry.zeroed { " zeroed" } else { "" })
     }
 
     fn plain_op(&mut self, op: Op) -> fmt::Result {
@@ -65,7 +66,7 @@ impl Printer<'_> {
     fn payload(&mut self, op: Op) -> fmt::Result {
         let module = self.module;
         match &module[op].kind {
-            OpKind::Size(size) => write!(self, "<{size}>"),
+            OpKind::Size(size) | OpKind::Scatter(size) => write!(self, "<{size}>"),
             OpKind::Bind(symbol) => write!(self, "<{}>", Expr::from(*symbol)),
             OpKind::Require(fact) => {
                 write!(self, "<{} {} {}, {}>", fact.lhs, fact.relation.keyword(), fact.rhs, Quoted(&fact.message))
@@ -79,7 +80,7 @@ impl Printer<'_> {
                 self.write_char('>')
             }
             OpKind::Concat(axis) => write!(self, "<axis = {axis}>"),
-            OpKind::Reduce(Reduction { axes, identities }) => {
+            OpKind::Reduce(Reduction { axes, identities }) | OpKind::Scan(Reduction { axes, identities }) => {
                 write!(self, "<axes = {axes:?}, identities = ")?;
                 self.one_for_each_result(op, identities)?;
                 self.write_char('>')

@@ -2,7 +2,7 @@
 
 use super::{Site, Verifier, all_indices};
 use crate::ir::op::{Ruling, ensure};
-use crate::ir::{Container, MemorySpace, OpKind, Place, Type, byte_offset, byte_range};
+use crate::ir::{Container, MemorySpace, OpKind, Place, ScalarType, Type, byte_offset, byte_range};
 
 fn is_memref(ty: &Type) -> bool {
     ty.memory_space().is_some()
@@ -77,7 +77,10 @@ impl Verifier<'_> {
                 }
                 _ => site.wrong_operands("a memref and its index"),
             },
-            OpKind::Store | OpKind::VectorStore(_) => match (site.kind, operands) {
+            OpKind::AtomicMax if operands.first() != Some(&ScalarType::I32.into()) => {
+                site.wrong_operands("an i32 first")
+            }
+            OpKind::Store | OpKind::AtomicMax | OpKind::VectorStore(_) => match (site.kind, operands) {
                 (OpKind::VectorStore(alignment), [vector, memref, index @ ..]) => {
                     vector_access(vector, memref, index, *alignment).and(writes(1))
                 }

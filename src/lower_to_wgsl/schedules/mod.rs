@@ -8,12 +8,15 @@ mod contraction;
 mod cooperate;
 mod map;
 mod row;
+mod scan;
+mod scatter;
+mod sort;
 
 use super::kernel::Kernel;
 use super::packing::Packed;
 use super::region::Region;
-use crate::ir::{Expr, Module, Value};
-use crate::{DeviceClass, Target};
+use crate::ir::{Expr, Module, OpKind, Value};
+use crate::{DeviceClass, Result, Target};
 
 /// The lanes of a software rasteriser's SIMD vector.
 const SOFTWARE_LANES: i64 = 8;
@@ -32,6 +35,11 @@ pub(super) trait Schedule {
     /// Says what the kernel does, as an identifier.
     fn name(&self) -> String;
 
+    /// Whether the results must start as zeros.
+    fn needs_zeros(&self) -> bool {
+        false
+    }
+
     /// Builds the kernel's body. `outputs` are the bindings for the region's results.
     fn build(&self, kernel: &mut Kernel<'_>, region: &Region, outputs: &[Value]) -> Launch;
 }
@@ -46,13 +54,18 @@ pub(super) struct Plan {
 }
 
 /// Chooses the schedules for `region`. `is_constant` says which of its arguments are.
-pub(super) fn plan(module: &Module, region: &Region, is_constant: &[bool], target: &Target) -> Plan {
+pub(super) fn plan(module: &Module, region: &Region, is_constant: &[bool], target: &Target) -> Result<Plan> {
     let general: Box<dyn Schedule> = match (region.roots.first(), &region.loops.reduced) {
-        (Some(&root), None) => return contraction::plan(module, root, is_constant, target),
+        (Some(&root), None) => match &module[root].kind {
+            OpKind::Scan(scan) => Box::new(scan::Scan::new(module, region, scan, target)),
+            OpKind::Sort => Box::new(sort::Sort::new(module, region, target)?),
+            OpKind::Scatter(_) => Box::new(scatter::Scatter::new(module, region, target)?),
+            _ => return Ok(contraction::plan(module, root, is_constant, target)),
+        },
         (Some(_), Some(axes)) => Box::new(row::Rows::new(module, region, axes, target)),
         (None, _) => Box::new(map::Map::new(module, region, target)),
     };
-    Plan { general, small: None, packed: Vec::new() }
+    Ok(Plan { general, small: None, packed: Vec::new() })
 }
 
 /// The workgroup size for kernels whose invocations hardly cooperate.

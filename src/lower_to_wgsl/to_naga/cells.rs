@@ -15,7 +15,7 @@ pub enum Cell {
     Vector(VectorSize, Scalar),
     /// Two words as a `u64`.
     Wide,
-    /// A word of which stores change only a part.
+    /// A word of which stores change only a part, or for which they compete.
     Atomic,
 }
 
@@ -45,6 +45,8 @@ pub struct Transfer<'m> {
     /// What is loaded or stored.
     pub value: Value,
     pub is_store: bool,
+    /// Whether a store only ever raises the element, atomically.
+    pub raises: bool,
     /// The bits in each of the aligned parts that it consists of: a power of two, and at least one element.
     pub grain: u32,
 }
@@ -56,7 +58,7 @@ impl<'m> Transfer<'m> {
     pub fn of(module: &'m Module, op: Op) -> Option<Self> {
         let (is_store, alignment) = match module[op].kind {
             OpKind::Load => (false, 0),
-            OpKind::Store => (true, 0),
+            OpKind::Store | OpKind::AtomicMax => (true, 0),
             OpKind::VectorLoad(alignment) => (false, alignment),
             OpKind::VectorStore(alignment) => (true, alignment),
             _ => return None,
@@ -67,7 +69,14 @@ impl<'m> Transfer<'m> {
         let bits = lane_count(module.ty(value)).wrapping_mul(width);
         let aligned = if alignment == 0 { width } else { alignment.wrapping_mul(8) };
         let grain = (1 << (bits | aligned | Self::COARSEST_GRAIN).trailing_zeros()).max(width);
-        Some(Self { memref: underlying(module, memref), index, value, is_store, grain })
+        Some(Self {
+            memref: underlying(module, memref),
+            index,
+            value,
+            is_store,
+            raises: module[op].kind == OpKind::AtomicMax,
+            grain,
+        })
     }
 }
 
@@ -94,6 +103,7 @@ pub struct Usage {
     coarsest: u32,
     /// The smallest grain of any store.
     finest_store: Option<u32>,
+    is_raised: bool,
 }
 
 impl Usage {
@@ -104,6 +114,7 @@ impl Usage {
             if let Some(transfer) = Transfer::of(module, op) {
                 let usage = usages.entry(transfer.memref).or_default();
                 usage.coarsest = usage.coarsest.max(transfer.grain);
+                usage.is_raised |= transfer.raises;
                 if transfer.is_store {
                     usage.finest_store = Some(transfer.grain.min(usage.finest_store.unwrap_or(u32::MAX)));
                 }
@@ -120,7 +131,7 @@ impl Usage {
         // A CPU checks and fetches each scalar on its own, whatever its width, so wider scalars halve the cost.
         let gathers = target.class == DeviceClass::Software && target.has_i64;
         match self.coarsest.min(widest) {
-            _ if widest < 32 => Cell::Atomic,
+            _ if widest < 32 || self.is_raised => Cell::Atomic,
             64.. if gathers => Cell::Wide,
             128.. => Cell::Vector(VectorSize::Quad, scalar),
             64.. => Cell::Vector(VectorSize::Bi, scalar),

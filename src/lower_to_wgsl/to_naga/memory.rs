@@ -46,6 +46,7 @@ impl Translator<'_> {
             if transfer.is_store {
                 let words = self.pack(element, &lanes[start as usize..][..per_grain as usize])?;
                 match grain {
+                    _ if transfer.raises => self.update(&array, position, &[(AtomicFunction::Max, words[0])]),
                     32.. => self.store_cells(&array, position, width, &words),
                     _ => self.store_bits(&array, position, width, grain, words[0]),
                 }
@@ -209,9 +210,14 @@ impl Translator<'_> {
         let mask = self.code.binary(Binary::ShiftLeft, ones, shift);
         let kept = self.code.unary(naga::UnaryOperator::BitwiseNot, mask);
         let placed = self.code.binary(Binary::ShiftLeft, bits, shift);
+        self.update(array, at, &[(AtomicFunction::And, kept), (AtomicFunction::InclusiveOr, placed)]);
+    }
+
+    /// Applies atomic functions, each with its operand, to the word `at`.
+    fn update(&mut self, array: &Array, at: Expr, steps: &[(AtomicFunction, Expr)]) {
         self.in_piece(array, at, |this, piece, at| {
             let pointer = this.code.element(piece, at);
-            for (fun, value) in [(AtomicFunction::And, kept), (AtomicFunction::InclusiveOr, placed)] {
+            for &(fun, value) in steps {
                 this.code.push(Statement::Atomic { pointer, fun, value, result: None });
             }
             Lanes::new()

@@ -11,6 +11,7 @@ mod follow;
 mod form;
 mod item;
 mod movement;
+mod order;
 mod readback;
 mod reduce;
 mod sequence;

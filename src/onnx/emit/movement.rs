@@ -2,7 +2,7 @@
 
 use super::Array;
 use crate::ir::expr::element_count;
-use crate::ir::{Expr, Type, View};
+use crate::ir::{Expr, OpKind, Type, View};
 use crate::onnx::Result;
 
 impl<'e> Array<'e> {
@@ -105,6 +105,13 @@ impl<'e> Array<'e> {
             self.emitter.agree(size, wanted, mismatch);
         }
         self.view(View::broadcast(&own, shape))
+    }
+
+    /// Whether the array is plainly the same at every position along `axis`.
+    pub fn repeats_along(self, axis: usize) -> bool {
+        let module = self.emitter.module.borrow();
+        let Some(OpKind::View(view)) = module.producer(self.value).map(|op| &module[op].kind) else { return false };
+        view.valid.is_empty() && !view.map.iter().any(|digit| digit.uses_var(axis as u32))
     }
 
     /// The array, whose shape must be equal to `shape`, with its sizes spelled that way.

@@ -16,6 +16,18 @@ pub enum Combiner {
     MaxNumber,
 }
 
+impl Combiner {
+    pub fn apply<'e>(self, x: Array<'e>, y: Array<'e>) -> Array<'e> {
+        match self {
+            Self::Sum => x + y,
+            Self::Product => x * y,
+            Self::Min => x.min(y),
+            Self::MaxNumber if x.is_float() => x.zip(ScalarOp::MaxNumF, y),
+            Self::Max | Self::MaxNumber => x.max(y),
+        }
+    }
+}
+
 impl<'e> Array<'e> {
     /// The value that changes no other that `combiner` combines it with.
     pub fn identity(self, combiner: Combiner) -> u64 {
@@ -33,15 +45,8 @@ impl<'e> Array<'e> {
 
     /// Combines the elements along `axes`, which stay with size 1.
     pub fn reduce(self, combiner: Combiner, axes: &[usize]) -> Self {
-        let [result] = Self::reduce_together([self], [self.identity(combiner)], axes, |[x], [y]| {
-            [match combiner {
-                Combiner::Sum => x + y,
-                Combiner::Product => x * y,
-                Combiner::Min => x.min(y),
-                Combiner::MaxNumber if x.is_float() => x.zip(ScalarOp::MaxNumF, y),
-                Combiner::Max | Combiner::MaxNumber => x.max(y),
-            }]
-        });
+        let [result] =
+            Self::reduce_together([self], [self.identity(combiner)], axes, |[x], [y]| [combiner.apply(x, y)]);
         result
     }
 
@@ -60,14 +65,24 @@ impl<'e> Array<'e> {
         axes: &[usize],
         combine: impl FnOnce([Self; N], [Self; N]) -> [Self; N],
     ) -> [Self; N] {
-        let (emitter, mut shape) = (tensors[0].emitter, tensors[0].shape());
+        let mut shape = tensors[0].shape();
         let axes: Vec<_> = (0..shape.len()).filter(|axis| axes.contains(axis) && shape[*axis] != 1).collect();
         if axes.is_empty() {
             return tensors;
         }
         axes.iter().for_each(|&axis| shape[axis] = 1.into());
         let types = tensors.map(|tensor| Type::tensor(shape.clone(), tensor.element()));
-        let kind = OpKind::Reduce(Reduction { axes, identities: identities.into() });
+        Self::combined(OpKind::Reduce(Reduction { axes, identities: identities.into() }), tensors, types, combine)
+    }
+
+    /// The results, of the given `types`, of a reduction or a scan.
+    pub(super) fn combined<const N: usize>(
+        kind: OpKind,
+        tensors: [Self; N],
+        types: [Type; N],
+        combine: impl FnOnce([Self; N], [Self; N]) -> [Self; N],
+    ) -> [Self; N] {
+        let emitter = tensors[0].emitter;
         let op = emitter.build(|builder| builder.push(kind, &tensors.map(|tensor| tensor.value), types));
         let scalars = tensors.iter().chain(&tensors).map(|tensor| (tensor.element().into(), tensor.unsigned));
         emitter.region(op, OpKind::Yield, scalars, |all| {

@@ -9,6 +9,7 @@ mod cast;
 mod constant;
 mod control;
 mod convolution;
+mod cumulative;
 mod elementwise;
 mod gather;
 mod loss;
@@ -26,10 +27,13 @@ mod recurrent;
 mod reduction;
 mod resize;
 mod sampling;
+mod scatter;
+mod selection;
 mod sequence;
 mod shape;
 mod signal;
 mod slice;
+mod suppression;
 mod window;
 
 use std::sync::LazyLock;
@@ -50,7 +54,10 @@ const FAMILIES: &[(&str, &[Operator])] = &[
     ("Slicing and joining", slice::OPERATORS),
     ("Padding", pad::OPERATORS),
     ("Gathering", gather::OPERATORS),
+    ("Scattering", scatter::OPERATORS),
+    ("Sorting and selecting", selection::OPERATORS),
     ("Reductions", reduction::OPERATORS),
+    ("Running totals", cumulative::OPERATORS),
     ("Normalization", normalization::OPERATORS),
     ("Matrix products", matrix::OPERATORS),
     ("Convolution", convolution::OPERATORS),

@@ -64,7 +64,8 @@ impl Plan<'_> {
                     self.groups.push(Group::default());
                     self.join(&mut open, op, placement);
                     step = steps.len();
-                    steps.push(Some(open));
+                    // No invocation of a scatter knows the final value of an element.
+                    steps.push((!matches!(module[op].kind, OpKind::Scatter(_))).then_some(open));
                 }
             }
             last_step.extend(module[op].results.iter().map(|&result| (result, step)));

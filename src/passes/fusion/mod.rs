@@ -67,6 +67,7 @@ fn fusable(module: &Module, ops: &[Op]) -> FxHashSet<Op> {
         let is_fusable = match data.kind {
             OpKind::Scalar(_) => module.ty(data.results[0]).is_tensor(),
             OpKind::View(_) | OpKind::Generate(_) | OpKind::Concat(_) | OpKind::Reduce(_) | OpKind::Contract(_) => true,
+            OpKind::Scan(_) | OpKind::Sort | OpKind::Scatter(_) => true,
             _ => false,
         };
         if feeds_precomputed || matches!(data.kind, OpKind::Precompute | OpKind::BufferConstant) {

@@ -9,9 +9,9 @@ use crate::ir::{Expr, Module, Op, OpKind, Value, View};
 /// The loops of a group's root.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Loops {
-    /// The shape of a contraction's result, or of a reduction's operands.
+    /// The shape of a reduction's operands, or of any other root's result.
     pub shape: Vec<Expr>,
-    /// The axes of that shape that are reduced, unless the root is a contraction.
+    /// The axes of that shape that are reduced, if the root is a reduction.
     pub reduced: Option<Vec<usize>>,
 }
 
@@ -20,7 +20,7 @@ impl Loops {
     pub fn of(module: &Module, op: Op) -> Option<Self> {
         let data = &module[op];
         let (value, reduced) = match &data.kind {
-            OpKind::Contract(_) => (data.results[0], None),
+            OpKind::Contract(_) | OpKind::Scan(_) | OpKind::Sort | OpKind::Scatter(_) => (data.results[0], None),
             OpKind::Reduce(reduction) => (data.operands[0], Some(reduction.axes.clone())),
             _ => return None,
         };

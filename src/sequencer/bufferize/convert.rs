@@ -7,8 +7,8 @@ use super::sizes::{self, Sizes};
 use crate::Result;
 use crate::ir::expr::Symbol;
 use crate::ir::{
-    Block, Builder, Container, Function, IntPredicate, MemorySpace, Module, Op, OpKind, Port, Position, Signature,
-    Type, Value, Values,
+    Block, Builder, Container, EntryRef, Function, IntPredicate, MemorySpace, Module, Op, OpKind, Port, Position,
+    ScalarType, Signature, Type, Value, Values,
 };
 
 /// The type that stands for `ty` once tensors are buffers.
@@ -41,7 +41,13 @@ pub fn body(module: &mut Module, function: Op) -> Result<Owners> {
     let region = module[function].regions[0];
     let order = module.reachable_blocks(region);
     let mut known = FxHashMap::<Block, Sizes>::default();
-    let mut converter = Converter { module, function, owners: Owners::default(), constants: FxHashMap::default() };
+    let mut converter = Converter {
+        zeroed: zeroed_entries(module),
+        module,
+        function,
+        owners: Owners::default(),
+        constants: FxHashMap::default(),
+    };
     for &block in &order {
         let mut sizes = known.get(&block).cloned().unwrap_or_default();
         converter.block(block, &mut sizes)?;
@@ -53,10 +59,26 @@ pub fn body(module: &mut Module, function: Op) -> Result<Owners> {
     Ok(converter.owners)
 }
 
+fn zeroed_entries(module: &Module) -> Vec<EntryRef> {
+    let mut entries = Vec::new();
+    for op in module.ops(module.top()) {
+        let OpKind::Executable(executable) = &module[op].kind else { continue };
+        entries.extend(module.ops(module.body(op)).filter_map(|op| match &module[op].kind {
+            OpKind::Entry(entry) if entry.zeroed => {
+                Some(EntryRef { executable: executable.clone(), entry: entry.name.clone() })
+            }
+            _ => None,
+        }));
+    }
+    entries
+}
+
 struct Converter<'m> {
     module: &'m mut Module,
     function: Op,
     owners: Owners,
+    /// The kernels whose results start as zeros.
+    zeroed: Vec<EntryRef>,
     /// The buffer of each constant expression. Those are the only values that stay tensors.
     constants: FxHashMap<Value, Value>,
 }
@@ -201,6 +223,12 @@ impl Converter<'_> {
             let dynamic = ty.shape().iter().filter(|size| size.as_constant().is_none());
             let dynamic = dynamic.map(|size| sizes.compute(&mut b, size)).collect::<Result<Values>>()?;
             written.push(b.push_value(OpKind::Alloc, &dynamic, buffer_type(&ty)));
+        }
+        if self.zeroed.contains(&entry) {
+            for &buffer in &written {
+                let fill = [buffer, b.scalar_bits(ScalarType::I32, 0), b.index(0), sizes::byte_length(&mut b, buffer)?];
+                b.push(OpKind::DynamicFill, &fill, []);
+            }
         }
         let reads = operands.iter().skip(3).take_while(|&&operand| b.ty(operand).memory_space().is_some()).count();
         operands.insert_from_slice(operands.len().min(3 + reads), &written);

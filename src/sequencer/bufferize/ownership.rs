@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 
 use rustc_hash::FxHashMap;
 
-use super::sizes::dim;
+use super::sizes::{byte_length, dim};
 use crate::Result;
-use crate::ir::{Block, Builder, Module, Op, OpKind, Position, Region, ScalarOp, Type, Value, Values};
+use crate::ir::{Block, Builder, Module, Op, OpKind, Position, Region, Value, Values};
 
 /// Who releases a buffer.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -166,11 +166,7 @@ fn copy(b: &mut Builder<'_>, source: Value) -> Result<Value> {
     let dynamic = (0..ty.rank()).filter(|&axis| ty.shape()[axis].as_constant().is_none());
     let sizes: Values = dynamic.map(|axis| dim(b, source, axis)).collect();
     let target = b.push_value(OpKind::Alloc, &sizes, ty.clone());
-    let length = b.push_value(OpKind::Length, &[source], Type::INDEX);
-    let (zero, width) = (b.index(0), i64::from(ty.element().storage_bits()));
-    let (op, factor) = if width < 8 { (ScalarOp::CeilDivUI, 8 / width) } else { (ScalarOp::MulI, width / 8) };
-    let factor = b.index(factor);
-    let bytes = b.scalar(op, &[length, factor])?;
+    let (zero, bytes) = (b.index(0), byte_length(b, source)?);
     b.push(OpKind::DynamicCopy, &[source, zero, target, zero, bytes], []);
     Ok(target)
 }

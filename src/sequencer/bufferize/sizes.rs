@@ -95,3 +95,12 @@ pub fn dim(b: &mut Builder<'_>, buffer: Value, axis: usize) -> Value {
     let axis = b.index(axis as i64);
     b.push_value(OpKind::MemRefDim, &[buffer, axis], Type::INDEX)
 }
+
+/// The number of bytes that the elements of a buffer take.
+pub fn byte_length(b: &mut Builder<'_>, buffer: Value) -> Result<Value> {
+    let (length, width) =
+        (b.push_value(OpKind::Length, &[buffer], Type::INDEX), i64::from(b.ty(buffer).element().storage_bits()));
+    let (op, factor) = if width < 8 { (ScalarOp::CeilDivUI, 8 / width) } else { (ScalarOp::MulI, width / 8) };
+    let factor = b.index(factor);
+    b.scalar(op, &[length, factor])
+}

@@ -38,6 +38,7 @@ impl Kernel {
             tile: [WORKGROUP_SIZE, 1, 1],
             workgroup_size: [WORKGROUP_SIZE, 1, 1],
             access: [vec![Access::Read; inputs.len()], vec![Access::Write; outputs.len()]].concat(),
+            zeroed: false,
             trusted: false,
         };
         let mut builder = Builder::at_end(&mut module, block);

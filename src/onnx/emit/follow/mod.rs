@@ -154,7 +154,7 @@ impl Array<'_> {
             match module.definition(value) {
                 Definition::Result(op, _) => {
                     let (kind, symbols) = (&module[op].kind, module.symbols_in(op));
-                    is_heavy |= matches!(kind, OpKind::Contract(_) | OpKind::Convolve(_));
+                    is_heavy |= matches!(kind, OpKind::Contract(_) | OpKind::Convolve(_) | OpKind::Sort);
                     sources.is_symbolic |= !symbols.is_empty();
                     sources.has_data |= !kind.is_pure() || symbols.iter().any(|symbol| symbol.can_be_zero);
                     pending.extend(module[op].operands.iter().filter(|&&operand| seen.insert(operand)));
