@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::hal::{self, Device};
-use crate::{GpuOptions, Result, Target, TargetChoice};
+use crate::{DType, DeviceTensor, GpuOptions, Result, Target, TargetChoice, Tensor};
 
 /// A device and its queue. Clones are cheap, and share it.
 #[derive(Clone)]
@@ -44,6 +44,28 @@ impl Gpu {
     /// The same device, compiled for as if it were `target`. Lower limits make small tensors take the paths of large ones.
     pub fn with_target(&self, target: Target) -> Result<Self> {
         Ok(Self(Arc::new(self.0.with_target(target)?)))
+    }
+
+    /// A new tensor on the device.
+    pub fn zeros(&self, dtype: DType, shape: impl Into<Vec<usize>>) -> Result<DeviceTensor> {
+        DeviceTensor::zeros(&self.0, dtype, shape.into())
+    }
+
+    /// A copy of `tensor` on the device. To bound staging memory, a large one submits and waits.
+    pub fn upload(&self, tensor: &Tensor) -> Result<DeviceTensor> {
+        DeviceTensor::upload(&self.0, tensor)
+    }
+
+    /// Sees the start of a range of the app's own buffer as a tensor. Its offset and size are in whole 4-byte words.
+    ///
+    /// A run copies it on the device, so an input needs `COPY_SRC` and an output `COPY_DST`.
+    pub fn wrap(
+        &self,
+        range: wgpu::BufferSlice<'_>,
+        dtype: DType,
+        shape: impl Into<Vec<usize>>,
+    ) -> Result<DeviceTensor> {
+        DeviceTensor::wrap(&self.0, range, dtype, shape.into())
     }
 
     /// What the compiler knows of the device.

@@ -19,11 +19,12 @@ pub mod passes;
 
 pub use error::{Error, Result, UnsupportedNode};
 pub use gpu::Gpu;
+pub use hal::{ColorSpace, DeviceTensor, Filter, ImageOptions, Layout, TensorToTexture, TextureToTensor};
 pub use model::Model;
 pub use options::{GpuOptions, ImportResult, Options, TargetChoice};
 pub use phases::Phase;
-pub use sequencer::DispatchTime;
-pub use session::{Outputs, Session, Statistics};
+pub use sequencer::{DispatchTime, Input};
+pub use session::{Bindings, Outputs, Prepared, Session, Statistics};
 pub use target::{DeviceClass, Target};
 pub use tensor::{DType, Dim, Element, Tensor, TensorInfo};
 pub use tensor_file::{read_tensors, write_tensors};

@@ -97,11 +97,12 @@ impl Model {
         Session::new(deployment, options)
     }
 
-    /// The same on a thread of its own, for any executor.
+    /// The same on a thread of its own, for any executor. It also builds the pipelines, so that no run stalls for them.
     pub fn session_async(&self, gpu: &Gpu, options: &Options) -> impl Future<Output = Result<Session>> + use<> {
         let (model, gpu, options, (sender, receiver)) =
             (self.clone(), gpu.clone(), options.clone(), oneshot::channel());
-        let thread = std::thread::Builder::new().spawn(move || _ = sender.send(model.session_with(&gpu, &options)));
+        let make = move || model.session_with(&gpu, &options).and_then(Session::compiled);
+        let thread = std::thread::Builder::new().spawn(move || _ = sender.send(make()));
         async move {
             thread.map_err(|cause| Error::Device(format!("cannot start a thread to make the session: {cause}")))?;
             receiver.await.unwrap_or_else(|_| Err(Error::Device("the thread that made the session panicked".into())))

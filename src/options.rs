@@ -38,6 +38,17 @@ pub struct Options {
     pub(crate) dims: Vec<(String, usize)>,
     imports: Vec<Import>,
     seed: Option<u64>,
+    pub(crate) feedback: Vec<Feedback>,
+    pub(crate) slice: Option<u32>,
+}
+
+/// An output that is an input of the next run.
+#[derive(Clone, Debug)]
+pub(crate) struct Feedback {
+    pub input: String,
+    pub output: String,
+    /// The axis along which it grows, if it is a cache.
+    pub axis: Option<usize>,
 }
 
 impl Options {
@@ -55,6 +66,29 @@ impl Options {
     #[must_use]
     pub fn seed(mut self, seed: u64) -> Self {
         self.seed = Some(seed);
+        self
+    }
+
+    /// Feeds `output` back to `input` on the next run, on the device. It starts as zeros, and runs mention neither.
+    #[must_use]
+    pub fn state(mut self, input: impl Into<String>, output: impl Into<String>) -> Self {
+        self.feedback.push(Feedback { input: input.into(), output: output.into(), axis: None });
+        self
+    }
+
+    /// The same for a state that starts empty and grows along `axis`, such as attention's keys and values.
+    ///
+    /// Where the model concatenates to `input` to make `output`, a run writes only the new part.
+    #[must_use]
+    pub fn cache(mut self, input: impl Into<String>, output: impl Into<String>, axis: usize) -> Self {
+        self.feedback.push(Feedback { input: input.into(), output: output.into(), axis: Some(axis) });
+        self
+    }
+
+    /// Cuts each dispatch into slices of at most this many workgroups, so that a step can do a part of a heavy layer.
+    #[must_use]
+    pub fn slice(mut self, workgroups: u32) -> Self {
+        self.slice = Some(workgroups);
         self
     }
 

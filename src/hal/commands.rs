@@ -29,17 +29,19 @@ pub(super) struct Arguments {
 
 /// Commands that are being gathered.
 pub struct CommandList<'d> {
-    pub(super) device: &'d Device,
+    pub device: &'d Device,
     pub(super) steps: Vec<Step<Arguments>>,
     words: Vec<u32>,
     /// The multiple of words at which a dispatch's parameters start.
     alignment: usize,
+    /// The most workgroups in one dispatch.
+    slice: u32,
 }
 
 impl<'d> CommandList<'d> {
-    pub fn new(device: &'d Device) -> Self {
+    pub fn new(device: &'d Device, slice: u32) -> Self {
         let alignment = device.raw.limits().min_uniform_buffer_offset_alignment as usize / 4;
-        Self { device, steps: Vec::new(), words: Vec::new(), alignment }
+        Self { device, steps: Vec::new(), words: Vec::new(), alignment, slice }
     }
 
     /// The number of steps so far.
@@ -55,11 +57,17 @@ impl<'d> CommandList<'d> {
         words: &[u32],
         grid: [u32; 3],
     ) -> Result<()> {
-        let most = self.device.target.grid_size;
-        if grid.iter().fold(1u64, |count, size| count.saturating_mul(size.div_ceil(most).into())) > LARGEST_SPLIT {
+        let mut room = self.slice;
+        let most = grid.map(|size| {
+            let most = size.min(self.device.target.grid_size).min(room).max(1);
+            room /= most;
+            most
+        });
+        let counts = [0, 1, 2].map(|axis| u64::from(grid[axis].div_ceil(most[axis])));
+        if counts.into_iter().fold(1, u64::saturating_mul) > LARGEST_SPLIT {
             return Err(Error::Device(format!("a grid of {grid:?} workgroups is more than the device can run")));
         }
-        let starts = |axis: usize| (0..grid[axis]).step_by(most as usize);
+        let starts = |axis: usize| (0..grid[axis]).step_by(most[axis] as usize);
         for first in starts(2).flat_map(|z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z]))) {
             let start = self.words.len().next_multiple_of(self.alignment);
             self.words.resize(start, 0);
@@ -68,7 +76,7 @@ impl<'d> CommandList<'d> {
             self.steps.push(Step::Dispatch {
                 pipeline: pipeline.clone(),
                 group: Arguments { storage: storage.to_vec(), words: start..self.words.len() },
-                grid: [0, 1, 2].map(|axis| most.min(grid[axis] - first[axis])),
+                grid: [0, 1, 2].map(|axis| most[axis].min(grid[axis] - first[axis])),
             });
         }
         Ok(())
@@ -130,9 +138,12 @@ impl Commands {
         self.steps.len()
     }
 
-    /// How many of the steps are dispatches.
-    pub fn dispatches(&self) -> usize {
-        self.steps.iter().filter(|step| matches!(step, Step::Dispatch { .. })).count()
+    /// The steps that are dispatches.
+    pub fn dispatches(&self) -> impl Iterator<Item = (&wgpu::ComputePipeline, &wgpu::BindGroup, [u32; 3])> {
+        self.steps.iter().filter_map(|step| match step {
+            Step::Dispatch { pipeline, group, grid } => Some((&pipeline.raw, group, *grid)),
+            Step::Transfer(_) => None,
+        })
     }
 
     /// Encodes some of the steps, with consecutive dispatches in one compute pass.

@@ -8,6 +8,7 @@ use futures::channel::oneshot;
 use wgpu::{ErrorFilter, PollType};
 
 use super::adapter;
+use super::image::ImagePipelines;
 use super::transfer::BytePipelines;
 use crate::{Error, Result, Target, TargetChoice};
 
@@ -19,12 +20,20 @@ pub struct Device {
     /// The bytes that uploads have left in wgpu's staging memory.
     pub(super) staged_bytes: AtomicU64,
     pub(super) byte_pipelines: BytePipelines,
+    pub(super) image_pipelines: ImagePipelines,
 }
 
 impl Device {
     pub fn new(raw: wgpu::Device, queue: wgpu::Queue, choice: TargetChoice) -> Self {
         let target = adapter::target(&raw, choice);
-        Self { raw, queue, target, staged_bytes: AtomicU64::new(0), byte_pipelines: BytePipelines::default() }
+        Self {
+            raw,
+            queue,
+            target,
+            staged_bytes: AtomicU64::new(0),
+            byte_pipelines: BytePipelines::default(),
+            image_pipelines: ImagePipelines::default(),
+        }
     }
 
     /// The same device under another target, which must ask no more than the device has.

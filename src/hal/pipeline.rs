@@ -5,7 +5,7 @@ use wgpu::{BufferBindingType, ShaderRuntimeChecks};
 use super::Device;
 use crate::Result;
 
-/// A compiled shader whose group 0 is some storage buffers and then a uniform buffer of parameters.
+/// A compiled shader, and the layout of its group 0.
 #[derive(Clone)]
 pub struct Pipeline {
     pub(super) raw: wgpu::ComputePipeline,
@@ -13,7 +13,8 @@ pub struct Pipeline {
 }
 
 impl Device {
-    /// Compiles the one entry point of `source`, which writes those of its storage buffers that `written` says.
+    /// Compiles the one entry point of `source`, which writes those of its storage buffers that `written` says. A
+    /// uniform buffer of parameters comes after them.
     ///
     /// A `trusted` shader ends its loops, guards its divisions, and writes workgroup memory before it reads it.
     pub fn pipeline(
@@ -25,13 +26,8 @@ impl Device {
     ) -> Result<Pipeline> {
         let label = Some(name);
         let kinds = written.iter().map(|written| BufferBindingType::Storage { read_only: !written });
-        let entry = |(binding, ty)| wgpu::BindGroupLayoutEntry {
-            binding,
-            visibility: wgpu::ShaderStages::COMPUTE,
-            ty: wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None },
-            count: None,
-        };
-        let entries: Vec<_> = (0..).zip(kinds.chain([BufferBindingType::Uniform])).map(entry).collect();
+        let buffer = |ty| wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
+        let bindings = kinds.chain([BufferBindingType::Uniform]).map(buffer);
         let checks = ShaderRuntimeChecks {
             force_loop_bounding: !trusted,
             int_div_checks: !trusted,
@@ -42,22 +38,31 @@ impl Device {
             // SAFETY: bounds checks stay on. The other two are dropped only for a shader that ends its loops and
             // never divides by zero, which is what wgpu asks.
             let module = unsafe { self.raw.create_shader_module_trusted(descriptor, checks) };
-            let layout =
-                self.raw.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
-            let groups =
-                wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
-            let raw = self.raw.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-                label,
-                layout: Some(&self.raw.create_pipeline_layout(&groups)),
-                module: &module,
-                entry_point: None,
-                compilation_options: wgpu::PipelineCompilationOptions {
-                    constants: &[],
-                    zero_initialize_workgroup_memory: !trusted,
-                },
-                cache: None,
-            });
-            Pipeline { raw, layout }
+            self.link(name, &module, bindings, !trusted)
         })
+    }
+
+    /// The pipeline of the one entry point of `module`, whose group 0 holds `bindings`.
+    pub(super) fn link(
+        &self,
+        name: &str,
+        module: &wgpu::ShaderModule,
+        bindings: impl IntoIterator<Item = wgpu::BindingType>,
+        zero_initialize_workgroup_memory: bool,
+    ) -> Pipeline {
+        let (label, visibility) = (Some(name), wgpu::ShaderStages::COMPUTE);
+        let entry = |(binding, ty)| wgpu::BindGroupLayoutEntry { binding, visibility, ty, count: None };
+        let entries: Vec<_> = (0..).zip(bindings).map(entry).collect();
+        let layout = self.raw.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+        let groups = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
+        let raw = self.raw.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label,
+            layout: Some(&self.raw.create_pipeline_layout(&groups)),
+            module,
+            entry_point: None,
+            compilation_options: wgpu::PipelineCompilationOptions { constants: &[], zero_initialize_workgroup_memory },
+            cache: None,
+        });
+        Pipeline { raw, layout }
     }
 }

@@ -87,6 +87,14 @@ impl Readback {
         self.staging.pieces.iter().for_each(wgpu::Buffer::unmap);
         Ok((data, self.staging))
     }
+
+    /// The bytes of each span, when they come.
+    pub async fn arrival(mut self, device: &Device) -> Result<Vec<Bytes>> {
+        while !self.is_ready()? {
+            device.finished().await?;
+        }
+        Ok(self.finish()?.0)
+    }
 }
 
 impl Device {

@@ -1,5 +1,6 @@
 //! Transformations of the IR, which know nothing of ONNX or of a live device.
 
+mod caches;
 mod canonicalize;
 mod convolution;
 mod cse;
@@ -11,6 +12,7 @@ mod long_rows;
 mod name_sizes;
 mod split;
 
+pub(crate) use caches::{Cache, store_caches};
 pub use canonicalize::canonicalize;
 pub use cse::cse;
 pub use dispatch::form_dispatches;

@@ -6,17 +6,21 @@
 //! whose plan the [`Runner`] keeps for the next run of the same sizes.
 
 mod bufferize;
+mod execution;
 mod host;
 mod plan;
 mod pool;
+mod ports;
 mod program;
 mod recent;
 mod runner;
 mod status;
 
 pub use bufferize::bufferize;
+pub use execution::Execution;
 pub use host::{Argument, Stop};
-pub use plan::DispatchTime;
+pub use plan::{DispatchTime, Plan};
+pub use ports::{Input, Ports, Sink};
 pub use program::{Program, Residents};
 pub use recent::Recent;
-pub use runner::{Execution, Runner};
+pub use runner::Runner;

@@ -4,11 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
-use rayon::prelude::*;
-use rustc_hash::FxHashSet;
-
 use super::host::{Address, Command, Launch, Output, Segment, Store};
-use super::program::{Program, Site};
+use super::ports::Ports;
+use super::program::{Program, Site, compile_kernels};
 use super::status::Status;
 use crate::Result;
 use crate::hal::{Buffer, CommandList, Commands, Device, Span};
@@ -43,29 +41,37 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Resolves `segment`, given the buffer of each slot that it uses.
-    pub fn new(
-        device: &Device,
+    /// Resolves `segment`, given the buffer of each slot that it uses, into the empty `list`.
+    pub(super) fn new(
+        mut list: CommandList<'_>,
         program: Arc<Program>,
         segment: Segment,
         slots: &[Option<Buffer>],
+        ports: &Ports,
         status: &mut Status,
     ) -> Result<Self> {
-        compile_kernels(device, &segment)?;
+        let device = list.device;
+        let kernels = segment.commands.iter().filter_map(|command| match command {
+            Command::Dispatch(launch) => Some(&launch.site.kernel),
+            _ => None,
+        });
+        compile_kernels(device, kernels)?;
         let staged = match segment.staged.len() as u64 {
             0 => None,
             bytes => Some(
                 device.buffer(bytes).and_then(|buffer| device.write(&buffer, 0, &segment.staged).map(|()| buffer))?,
             ),
         };
+        let ports: Vec<_> = ports.bindable().collect();
         let no_bytes = status.buffer.clone();
         let buffer = |store| match store {
             Store::Slot(number) => slots[number].as_ref().unwrap_or(&no_bytes),
             Store::Constant(number) => &program.constants[number].1,
+            Store::Port(number) => ports[number].map_or(&no_bytes, |buffer| buffer),
             Store::Staged => staged.as_ref().unwrap_or(&no_bytes),
         };
         let span = |address: Address, bytes| buffer(address.store).span(address.offset, bytes);
-        let (mut list, mut launches) = (CommandList::new(device), Vec::new());
+        let mut launches = Vec::new();
         for command in segment.commands {
             match command {
                 Command::Copy { from, to, bytes } => list.copy(&span(from, bytes), buffer(to.store), to.offset)?,
@@ -95,6 +101,11 @@ impl Plan {
         })
     }
 
+    /// Whether the run cannot go on from here until the host has some bytes from the device.
+    pub fn needs_host(&self) -> bool {
+        self.outputs.is_none() && !self.reads.is_empty()
+    }
+
     /// The device memory that is this plan's alone.
     pub fn bytes(&self) -> u64 {
         self.commands.parameter_bytes + self.staged.as_ref().map_or(0, Buffer::bytes)
@@ -112,15 +123,4 @@ impl Plan {
         };
         Ok(times.map(describe).collect())
     }
-}
-
-/// Builds the pipelines that `segment` is the first to need, in parallel.
-fn compile_kernels(device: &Device, segment: &Segment) -> Result<()> {
-    let mut seen = FxHashSet::default();
-    let kernels = segment.commands.iter().filter_map(|command| match command {
-        Command::Dispatch(launch) => Some(&launch.site.kernel),
-        _ => None,
-    });
-    let new: Vec<_> = kernels.filter(|kernel| !kernel.is_compiled() && seen.insert(Arc::as_ptr(kernel))).collect();
-    new.par_iter().with_max_len(1).try_for_each(|kernel| kernel.compile(device).map(drop))
 }

@@ -13,10 +13,7 @@ impl<K, V, const N: usize> Default for Recent<K, V, N> {
 }
 
 impl<K: PartialEq, V: Clone, const N: usize> Recent<K, V, N> {
-    pub fn get<Q: ?Sized>(&mut self, key: &Q) -> Option<V>
-    where
-        K: PartialEq<Q>,
-    {
+    pub fn get(&mut self, key: &K) -> Option<V> {
         let position = self.entries.iter().rposition(|(other, _)| other == key)?;
         self.entries[position..].rotate_left(1);
         self.entries.last().map(|(_, value)| value.clone())
@@ -28,6 +25,10 @@ impl<K: PartialEq, V: Clone, const N: usize> Recent<K, V, N> {
             self.entries.remove(0);
         }
         self.entries.push((key, value));
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&K) -> bool) {
+        self.entries.retain(|(key, _)| keep(key));
     }
 
     pub fn values(&self) -> impl Iterator<Item = &V> {

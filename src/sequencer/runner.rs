@@ -5,118 +5,159 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::host::{Argument, Interpreter, Output, Stop};
-use super::plan::{DispatchTime, Plan};
 use super::pool::Pool;
+use super::ports::Residence;
 use super::status::Status;
-use super::{Program, Recent};
-use crate::hal::{Buffer, Device, Readback};
+use super::{Execution, Plan, Ports, Program, Recent, Sink};
+use crate::hal::{Buffer, CommandList, Device, Readback, Uploads};
 use crate::options::Import;
-use crate::{Result, Tensor};
+use crate::{Error, Result, Tensor};
 
-/// How many sets of input sizes keep their plans.
+/// How many sets of input sizes and device tensors keep their plans.
 const PLANS: usize = 32;
 
 /// What one session holds on the device.
 pub struct Runner {
     device: Arc<Device>,
     imports: Arc<[Import]>,
+    /// The most workgroups in one dispatch.
+    slice: u32,
     pool: Pool,
     status: Status,
-    plans: Recent<Vec<Argument>, Arc<Plan>, PLANS>,
+    plans: Recent<(Vec<Argument>, Residence), Arc<Plan>, PLANS>,
     /// The staging buffer of the last readback.
     staging: Option<Buffer>,
-}
-
-/// A run in progress.
-pub struct Execution {
-    /// What makes the next segment, if there is one.
-    interpreter: Option<Interpreter>,
-    pub plan: Arc<Plan>,
-    /// How many of the plan's steps have been submitted.
-    submitted: usize,
-    readback: Option<Readback>,
-    /// The dispatches of the segments that are done.
-    pub dispatches: usize,
-    /// The time of each, if that is wanted.
-    pub times: Option<Vec<DispatchTime>>,
-}
-
-impl Execution {
-    fn new(interpreter: Option<Interpreter>, plan: Arc<Plan>) -> Self {
-        Self { interpreter, plan, submitted: 0, readback: None, dispatches: 0, times: None }
-    }
+    uploads: Uploads,
 }
 
 impl Runner {
-    pub fn new(device: Arc<Device>, imports: Arc<[Import]>) -> Result<Self> {
-        let (pool, status) = (Pool::new(device.clone()), Status::new(&device)?);
-        Ok(Self { device, imports, pool, status, plans: Recent::default(), staging: None })
+    pub fn new(device: Arc<Device>, imports: Arc<[Import]>, slice: Option<u32>) -> Result<Self> {
+        Ok(Self {
+            imports,
+            slice: slice.unwrap_or(u32::MAX),
+            pool: Pool::new(device.clone()),
+            status: Status::new(&device)?,
+            plans: Recent::default(),
+            staging: None,
+            uploads: Uploads::default(),
+            device,
+        })
     }
 
     /// The device memory that it holds.
     pub fn bytes(&self) -> u64 {
         let buffers = self.staging.iter().chain([&self.status.buffer]).map(Buffer::bytes);
-        buffers.chain(self.plans.values().map(|plan| plan.bytes())).sum::<u64>() + self.pool.bytes()
+        let plans = self.plans.values().map(|plan| plan.bytes());
+        buffers.chain(plans).sum::<u64>() + self.pool.bytes() + self.uploads.bytes()
     }
 
     /// A run that repeats an earlier one with the same arguments, if its plan is still there.
-    pub fn repeat(&mut self, arguments: &[Argument]) -> Option<Execution> {
-        self.plans.get(arguments).map(|plan| Execution::new(None, plan))
+    pub fn repeat(&mut self, arguments: Vec<Argument>, ports: &Ports) -> Result<Option<Execution>> {
+        self.plans.retain(|(_, residence)| residence.is_alive());
+        let Some(plan) = self.plans.get(&(arguments, ports.residence())) else { return Ok(None) };
+        let mut ports = ports.clone();
+        ports.fit(&self.device, plan.outputs.as_deref().unwrap_or_default())?;
+        Ok(Some(Execution::new(None, plan, ports)))
     }
 
     /// Plans a new run up to where it first needs the device. It submits nothing.
-    pub fn start(&mut self, program: Arc<Program>, arguments: &[Argument]) -> Result<Execution, Stop> {
+    pub fn start(&mut self, program: Arc<Program>, arguments: Vec<Argument>, ports: &Ports) -> Result<Execution, Stop> {
         let mut interpreter =
-            Interpreter::new(program, arguments, self.imports.clone(), self.device.target.binding_bytes)?;
+            Interpreter::new(program, &arguments, self.imports.clone(), self.device.target.binding_bytes)?;
         self.pool.reset();
-        let plan = self.plan(&mut interpreter)?;
+        let mut ports = ports.clone();
+        let plan = self.plan(&mut interpreter, &mut ports, true)?;
         if plan.outputs.is_some() && interpreter.is_repeatable() {
-            self.plans.insert(arguments.to_vec(), plan.clone());
+            self.plans.insert((arguments, ports.residence()), plan.clone());
         }
-        Ok(Execution::new(Some(interpreter), plan))
+        Ok(Execution::new(Some(interpreter), plan, ports))
     }
 
-    fn plan(&mut self, interpreter: &mut Interpreter) -> Result<Arc<Plan>, Stop> {
-        let segment = interpreter.next_segment()?;
+    fn plan(&mut self, interpreter: &mut Interpreter, ports: &mut Ports, is_first: bool) -> Result<Arc<Plan>, Stop> {
+        let mut segment = interpreter.next_segment()?;
+        if let Some(outputs) = &segment.outputs {
+            ports.fit(&self.device, outputs)?;
+            if is_first {
+                ports.bind(&mut segment, interpreter.slots());
+            }
+        }
         let slots = interpreter.slots().back(&mut self.pool);
         if std::mem::take(&mut self.pool.has_replaced) {
             self.plans = Recent::default();
         }
-        Ok(Arc::new(Plan::new(&self.device, interpreter.program().clone(), segment, &slots?, &mut self.status)?))
+        let (list, program) = (CommandList::new(&self.device, self.slice), interpreter.program().clone());
+        Ok(Arc::new(Plan::new(list, program, segment, &slots?, ports, &mut self.status)?))
     }
 
-    /// Submits up to `steps` more commands, without waiting. Gives the results once they have arrived.
+    /// Ends a segment, given the bytes that it read, and plans the next. Says whether there is one.
+    pub fn next(&mut self, execution: &mut Execution, data: &mut Vec<Bytes>) -> Result<bool, Stop> {
+        execution.dispatches += execution.plan.commands.dispatches().count();
+        let (None, Some(interpreter)) = (&execution.plan.outputs, &mut execution.interpreter) else { return Ok(false) };
+        interpreter.resume(std::mem::take(data));
+        (execution.plan, execution.encoded) = (self.plan(interpreter, &mut execution.ports, false)?, 0);
+        Ok(true)
+    }
+
+    /// Submits up to `steps` more commands, without waiting. Gives the results for the host once they have arrived.
     pub fn advance(&mut self, execution: &mut Execution, steps: usize) -> Result<Option<Vec<Tensor>>, Stop> {
         if let Some(mut readback) = execution.readback.take() {
             if !readback.is_ready()? {
                 execution.readback = Some(readback);
                 return Ok(None);
             }
-            let data = self.collect(readback)?;
-            execution.dispatches += execution.plan.commands.dispatches();
-            match (&execution.plan.outputs, &mut execution.interpreter) {
-                (None, Some(interpreter)) => {
-                    interpreter.resume(data);
-                    (execution.plan, execution.submitted) = (self.plan(interpreter)?, 0);
-                }
-                (outputs, _) => return Ok(Some(tensors(outputs.as_deref().unwrap_or_default(), data)?)),
+            let mut data = self.collect(readback)?;
+            if !self.next(execution, &mut data)? {
+                return Ok(Some(tensors(execution, data)?));
             }
         }
-        let plan = &execution.plan;
-        if let Some(times) = &mut execution.times {
-            times.extend(plan.time(&self.device)?);
-            execution.submitted = plan.commands.len();
+        let (device, uploads) = (&self.device, &mut self.uploads);
+        execution.upload(device)?;
+        if execution.times.is_some() {
+            device.submit(|encoder| execution.encode(device, uploads, encoder, 0))??;
+            let times = execution.plan.time(device)?;
+            execution.times.get_or_insert_default().extend(times);
+            execution.encoded = execution.plan.commands.len();
         }
-        let range = execution.submitted..execution.submitted.saturating_add(steps).min(plan.commands.len());
-        execution.submitted = range.end;
-        let record = |encoder: &mut wgpu::CommandEncoder| plan.commands.encode(encoder, range);
-        if execution.submitted < plan.commands.len() {
-            self.device.submit(record)?;
+        if steps < execution.remaining() {
+            device.submit(|encoder| execution.encode(device, uploads, encoder, steps))??;
         } else {
-            let spans: Vec<_> = plan.reads.iter().cloned().chain([self.status.span()]).collect();
-            execution.readback = Some(Readback::submit(&self.device, &spans, self.staging.take(), record)?);
+            let (spans, mut encoded) = ([execution.reads(), vec![self.status.span()]].concat(), Ok(()));
+            let record = |encoder: &mut _| encoded = execution.encode(device, uploads, encoder, steps);
+            execution.readback = Some(Readback::submit(device, &spans, self.staging.take(), record)?);
+            encoded?;
         }
         Ok(None)
+    }
+
+    /// Encodes up to `steps` more commands, and says whether the run is then whole. It neither submits nor waits.
+    pub fn record(
+        &mut self,
+        execution: &mut Execution,
+        encoder: &mut wgpu::CommandEncoder,
+        mut steps: usize,
+    ) -> Result<bool> {
+        loop {
+            if execution.plan.needs_host() {
+                return Err(Error::Input(
+                    "the host must read from the device in the middle of this run, so it cannot be recorded: use \
+                     `start` and `step`"
+                        .into(),
+                ));
+            }
+            let remaining = execution.remaining();
+            execution.encode(&self.device, &mut self.uploads, encoder, steps)?;
+            let Some(spare) = steps.checked_sub(remaining) else { return Ok(false) };
+            if !self.next(execution, &mut Vec::new())? {
+                return Ok(true);
+            }
+            steps = spare;
+        }
+    }
+
+    /// Reports an assertion that failed in the work submitted so far.
+    pub async fn check_status(&self) -> Result<()> {
+        let readback = Readback::submit(&self.device, &[self.status.span()], None, |_| ())?;
+        self.check(&readback.arrival(&self.device).await?[0])
     }
 
     /// The bytes of a readback whose last span is the status word, unless that says that a kernel failed.
@@ -132,11 +173,13 @@ impl Runner {
     }
 }
 
-fn tensors(outputs: &[Output], data: Vec<Bytes>) -> Result<Vec<Tensor>> {
+/// The results that go to the host.
+fn tensors(execution: &Execution, data: Vec<Bytes>) -> Result<Vec<Tensor>> {
     let mut read = data.into_iter();
-    let tensor = |output: &Output| {
+    let tensor = |(output, _): (&Output, _)| {
         let data = output.data.clone().or_else(|| read.next()).unwrap_or_default();
         Tensor::from_bytes(output.dtype, output.shape.clone(), data)
     };
-    outputs.iter().map(tensor).collect()
+    let outputs = execution.plan.outputs.iter().flatten().zip(&execution.ports.sinks);
+    outputs.filter(|(_, sink)| matches!(sink, Sink::Host)).map(tensor).collect()
 }

@@ -3,9 +3,11 @@
 use std::sync::{Arc, Mutex};
 
 use crate::hal::{Device, lock};
+use crate::ir::Module;
 use crate::onnx::{ImportError, Specialization};
+use crate::passes::{Cache, store_caches};
 use crate::sequencer::{Program, Recent, Residents};
-use crate::{Model, Phase};
+use crate::{Model, Phase, phases};
 
 /// How many specializations of a model are remembered.
 const PROGRAMS: usize = 16;
@@ -22,7 +24,7 @@ pub struct Deployment {
     pub model: Model,
     pub device: Arc<Device>,
     pub residents: Residents,
-    outcomes: Mutex<Recent<Specialization, Outcome, PROGRAMS>>,
+    outcomes: Mutex<Recent<(Specialization, Vec<Cache>), Outcome, PROGRAMS>>,
 }
 
 impl Deployment {
@@ -31,23 +33,24 @@ impl Deployment {
     }
 
     /// Whether [`program`](Self::program) would answer at once.
-    pub fn knows(&self, specialization: &Specialization) -> bool {
-        lock(&self.outcomes).get(specialization).is_some()
+    pub fn knows(&self, specialization: &Specialization, caches: &[Cache]) -> bool {
+        lock(&self.outcomes).get(&(specialization.clone(), caches.to_vec())).is_some()
     }
 
     /// The program for `specialization`, which is compiled and uploaded if it is new.
-    pub fn program(&self, specialization: &Specialization) -> Result<Arc<Program>, ImportError> {
-        let known = lock(&self.outcomes).get(specialization);
+    pub fn program(&self, specialization: &Specialization, caches: &[Cache]) -> Result<Arc<Program>, ImportError> {
+        let key = (specialization.clone(), caches.to_vec());
+        let known = lock(&self.outcomes).get(&key);
         let outcome = match known {
             Some(outcome) => outcome,
             None => {
-                let outcome = match self.model.lower(specialization, &self.device.target, Phase::Sequencer) {
+                let outcome = match self.lower(specialization, caches) {
                     Ok(module) => Outcome::Program(Arc::new(Program::load(module, &self.residents)?)),
                     Err(ImportError::NeedsShapes) => Outcome::NeedsShapes,
                     Err(ImportError::NeedsValues(inputs)) => Outcome::NeedsValues(inputs),
                     Err(failure) => return Err(failure),
                 };
-                lock(&self.outcomes).insert(specialization.clone(), outcome.clone());
+                lock(&self.outcomes).insert(key, outcome.clone());
                 outcome
             }
         };
@@ -56,5 +59,16 @@ impl Deployment {
             Outcome::NeedsShapes => Err(ImportError::NeedsShapes),
             Outcome::NeedsValues(inputs) => Err(ImportError::NeedsValues(inputs)),
         }
+    }
+
+    fn lower(&self, specialization: &Specialization, caches: &[Cache]) -> Result<Module, ImportError> {
+        let target = &self.device.target;
+        if caches.is_empty() {
+            return self.model.lower(specialization, target, Phase::Sequencer);
+        }
+        let mut module = self.model.lower(specialization, target, Phase::Optimized)?;
+        store_caches(&mut module, caches)?;
+        phases::lower(&mut module, target, Phase::Sequencer)?;
+        Ok(module)
     }
 }

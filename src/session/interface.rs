@@ -1,7 +1,7 @@
 //! Checks a run's inputs against what the model takes, and decides how much of them a program is compiled for.
 
 use crate::onnx::{ImportError, Specialization};
-use crate::sequencer::Argument;
+use crate::sequencer::{Argument, Input};
 use crate::{DType, Dim, Error, Model, Options, Result, Tensor, TensorInfo};
 
 /// Which sizes a program is compiled for. A run takes the first of these whose program fits it.
@@ -25,22 +25,15 @@ impl Pinning {
     }
 }
 
-/// What is given for an input: a tensor on the host or on the device, or just a shape.
+/// What is given for an input: a tensor on the host or on the device.
 pub trait Given {
-    fn dtype(&self) -> Option<DType>;
-    fn shape(&self) -> &[usize];
-    fn value(&self) -> Option<&Tensor> {
-        None
-    }
+    fn ty(&self) -> (DType, &[usize]);
+    fn value(&self) -> Option<&Tensor>;
 }
 
 impl Given for Tensor {
-    fn dtype(&self) -> Option<DType> {
-        Some(self.dtype())
-    }
-
-    fn shape(&self) -> &[usize] {
-        self.shape()
+    fn ty(&self) -> (DType, &[usize]) {
+        (self.dtype(), self.shape())
     }
 
     fn value(&self) -> Option<&Tensor> {
@@ -48,13 +41,16 @@ impl Given for Tensor {
     }
 }
 
-impl Given for [usize] {
-    fn dtype(&self) -> Option<DType> {
-        None
+impl Given for Input {
+    fn ty(&self) -> (DType, &[usize]) {
+        match self {
+            Self::Host(tensor) => tensor.ty(),
+            Self::Device(tensor) => (tensor.dtype(), tensor.shape()),
+        }
     }
 
-    fn shape(&self) -> &[usize] {
-        self
+    fn value(&self) -> Option<&Tensor> {
+        if let Self::Host(tensor) = self { Some(tensor) } else { None }
     }
 }
 
@@ -84,10 +80,7 @@ impl Interface {
     }
 
     /// Checks `given`, and puts it in the order of the model's inputs.
-    pub fn arrange<'a, T: Given + ?Sized>(
-        &self,
-        given: impl IntoIterator<Item = (&'a str, &'a T)>,
-    ) -> Result<Vec<&'a T>> {
+    pub fn arrange<'a, T: Given>(&self, given: impl IntoIterator<Item = (&'a str, &'a T)>) -> Result<Vec<&'a T>> {
         let fail = |fault: String| Error::Input(format!("{fault}; the model takes {}", list(&self.inputs)));
         let mut found = vec![None; self.inputs.len()];
         for (name, tensor) in given {
@@ -105,11 +98,14 @@ impl Interface {
     }
 
     /// As much of the arranged inputs as a program or a plan may depend on.
-    pub fn arguments<T: Given + ?Sized>(&self, inputs: &[&T]) -> Result<Vec<Argument>> {
+    pub fn arguments<T: Given>(&self, inputs: &[&T]) -> Result<Vec<Argument>> {
         let argument = |(position, input): (usize, &&T)| match (self.by_value[position], input.value()) {
-            (false, _) => Ok(Argument::Shape(input.shape().to_vec())),
+            (false, _) => Ok(Argument::Shape(input.ty().1.to_vec())),
             (true, Some(tensor)) => Ok(Argument::Value(tensor.clone())),
-            (true, None) => Err(Error::Input(format!("the host needs the value of input {}", self.inputs[position]))),
+            (true, None) => Err(Error::Input(format!(
+                "the host needs the value of input {}: give it as a `Tensor`",
+                self.inputs[position]
+            ))),
         };
         inputs.iter().enumerate().map(argument).collect()
     }
@@ -157,12 +153,8 @@ impl Interface {
 }
 
 /// `sizes` holds each named size that an earlier axis has given, with the name of that axis's input.
-fn check<'i, T: Given + ?Sized>(
-    input: &'i TensorInfo,
-    given: &T,
-    sizes: &mut Vec<(&'i str, usize, &'i str)>,
-) -> Result<()> {
-    let (dtype, shape) = (given.dtype().unwrap_or(input.dtype), given.shape());
+fn check<'i, T: Given>(input: &'i TensorInfo, given: &T, sizes: &mut Vec<(&'i str, usize, &'i str)>) -> Result<()> {
+    let (dtype, shape) = given.ty();
     let mismatch = |detail: String| Error::Input(format!("input {input} was given {dtype}{shape:?}{detail}"));
     if dtype != input.dtype || input.shape.as_ref().is_some_and(|dims| dims.len() != shape.len()) {
         return Err(mismatch(String::new()));

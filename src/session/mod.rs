@@ -1,35 +1,41 @@
 //! A model that is ready to run on a device.
 
+mod bindings;
 mod deployment;
 mod interface;
 mod outputs;
+mod recording;
+mod state;
 
 use std::fmt;
 use std::sync::Arc;
 
+pub use bindings::Bindings;
 pub(crate) use deployment::Deployment;
 pub(crate) use interface::{Interface, Pinning};
 pub use outputs::Outputs;
+pub use recording::Prepared;
 
-use self::interface::Given;
+use self::state::States;
 use crate::onnx::ImportError;
-use crate::sequencer::{Execution, Program, Runner, Stop};
-use crate::{DispatchTime, Error, Options, Result, Tensor, TensorInfo};
+use crate::sequencer::{Execution, Ports, Program, Runner, Sink, Stop};
+use crate::{DispatchTime, Error, Options, Result, TensorInfo};
 
 /// A model on a device, with the memory for one run at a time. It runs inputs of any sizes that the model allows.
 pub struct Session {
     deployment: Arc<Deployment>,
     interface: Interface,
+    output_names: Arc<[String]>,
+    states: States,
     runner: Runner,
     /// The program for any sizes, if there is one. Holding it keeps the weights on the device.
-    _general: Option<Arc<Program>>,
+    general: Option<Arc<Program>>,
     /// What [`start`](Self::start) began.
     current: Option<Run>,
     dispatches: usize,
 }
 
 struct Run {
-    inputs: Vec<Tensor>,
     pinning: Pinning,
     execution: Execution,
 }
@@ -49,30 +55,40 @@ pub struct Statistics {
 impl Session {
     pub(crate) fn new(deployment: Arc<Deployment>, options: &Options) -> Result<Self> {
         let (interface, imports) = (Interface::new(&deployment.model, options)?, options.imports());
-        let general = match deployment.program(&interface.general()) {
+        let states = States::new(&interface, &deployment.model, options)?;
+        let general = match deployment.program(&interface.general(), &states.caches) {
             Ok(program) => program.check_imports(&imports).map(|()| Some(program))?,
             Err(ImportError::Failed(error)) => return Err(error),
             // The first run brings what is missing.
             Err(ImportError::NeedsShapes | ImportError::NeedsValues(_)) => None,
         };
-        let runner = Runner::new(deployment.device.clone(), imports.into())?;
-        Ok(Self { deployment, interface, runner, _general: general, current: None, dispatches: 0 })
+        let runner = Runner::new(deployment.device.clone(), imports.into(), options.slice)?;
+        let output_names = deployment.model.outputs().iter().map(|output| output.name.clone()).collect();
+        Ok(Self { deployment, interface, output_names, states, runner, general, current: None, dispatches: 0 })
     }
 
-    /// What a run must provide, with the sizes that the options fix.
+    /// The same session with all the pipelines of its general program built.
+    pub(crate) fn compiled(self) -> Result<Self> {
+        self.general.iter().try_for_each(|program| program.compile(&self.deployment.device))?;
+        Ok(self)
+    }
+
+    /// The model's inputs, with the sizes that the options fix.
     pub fn inputs(&self) -> &[TensorInfo] {
         &self.interface.inputs
     }
 
     /// Runs the model, and waits for its outputs. The first run of new sizes may build pipelines.
-    pub fn run<'a>(&mut self, inputs: impl IntoIterator<Item = (&'a str, &'a Tensor)>) -> Result<Outputs> {
-        let mut run = self.begin(inputs)?;
+    ///
+    /// It takes pairs of a name and a [`Tensor`](crate::Tensor), or [`Bindings`], which can keep tensors on the device.
+    pub fn run(&mut self, bindings: impl Into<Bindings>) -> Result<Outputs> {
+        let mut run = self.begin(&bindings.into(), true)?;
         self.finish(&mut run)
     }
 
     /// The same as a future, for any executor. Dropping it abandons the run.
-    pub async fn run_async<'a>(&mut self, inputs: impl IntoIterator<Item = (&'a str, &'a Tensor)>) -> Result<Outputs> {
-        let mut run = self.begin(inputs)?;
+    pub async fn run_async(&mut self, bindings: impl Into<Bindings>) -> Result<Outputs> {
+        let mut run = self.begin(&bindings.into(), true)?;
         loop {
             if let Some(outputs) = self.advance(&mut run, usize::MAX)? {
                 return Ok(outputs);
@@ -82,26 +98,22 @@ impl Session {
     }
 
     /// Runs the model, and times each dispatch.
-    pub fn profile<'a>(
-        &mut self,
-        inputs: impl IntoIterator<Item = (&'a str, &'a Tensor)>,
-    ) -> Result<Vec<DispatchTime>> {
-        let mut run = self.begin(inputs)?;
+    pub fn profile(&mut self, bindings: impl Into<Bindings>) -> Result<Vec<DispatchTime>> {
+        let mut run = self.begin(&bindings.into(), true)?;
         run.execution.times = Some(Vec::new());
         self.finish(&mut run)?;
         Ok(run.execution.times.unwrap_or_default())
     }
 
-    /// Begins a run that [`step`](Self::step) carries on. Any other use of the session abandons it.
-    pub fn start<'a>(&mut self, inputs: impl IntoIterator<Item = (&'a str, &'a Tensor)>) -> Result<()> {
-        self.current = Some(self.begin(inputs)?);
+    /// Begins a run that [`step`](Self::step) or [`record_step`](Self::record_step) carries on. Another run abandons it.
+    pub fn start(&mut self, bindings: impl Into<Bindings>) -> Result<()> {
+        self.current = Some(self.begin(&bindings.into(), true)?);
         Ok(())
     }
 
     /// Submits at most `commands` more dispatches and copies, and never waits. Gives the outputs once they have arrived.
     pub fn step(&mut self, commands: usize) -> Result<Option<Outputs>> {
-        let mut run =
-            self.current.take().ok_or_else(|| Error::Input("no run is under way: call `start` first".into()))?;
+        let mut run = self.resume()?;
         self.deployment.device.poll()?;
         let outputs = self.advance(&mut run, commands)?;
         self.current = outputs.is_none().then_some(run);
@@ -111,45 +123,37 @@ impl Session {
     /// Counts of dispatches, pipelines and memory.
     pub fn statistics(&self) -> Statistics {
         let residents = &self.deployment.residents;
-        let device_bytes = residents.constant_bytes() + self.runner.bytes();
+        let device_bytes = residents.constant_bytes() + self.runner.bytes() + self.states.bytes();
         Statistics { dispatches: self.dispatches, pipelines: residents.pipelines(), device_bytes }
     }
 
-    fn begin<'a>(&mut self, inputs: impl IntoIterator<Item = (&'a str, &'a Tensor)>) -> Result<Run> {
-        let inputs = self.interface.arrange(inputs)?;
-        self.begin_from(&inputs, Pinning::Fixed)
+    fn resume(&mut self) -> Result<Run> {
+        self.current.take().ok_or_else(|| Error::Input("no run is under way: call `start` first".into()))
     }
 
-    fn begin_from(&mut self, inputs: &[&Tensor], pinning: Pinning) -> Result<Run> {
-        let (execution, pinning) = self.plan(inputs, pinning, true)?;
-        for (buffer, input) in execution.plan.inputs.iter().zip(inputs) {
-            buffer.iter().try_for_each(|buffer| self.deployment.device.upload(buffer, input.bytes()))?;
-        }
-        Ok(Run { inputs: inputs.iter().copied().cloned().collect(), pinning, execution })
+    /// Checks `bindings`, and plans a run. Only compiling a new program uploads weights, which may submit.
+    fn begin(&mut self, bindings: &Bindings, may_upload: bool) -> Result<Run> {
+        self.current = None;
+        self.plan(&self.ports(bindings)?, Pinning::Fixed, may_upload)
     }
 
     /// Plans a run with the least specialized program, from `pinning` on, that fits the inputs.
-    fn plan<T: Given + ?Sized>(
-        &mut self,
-        inputs: &[&T],
-        mut pinning: Pinning,
-        may_upload: bool,
-    ) -> Result<(Execution, Pinning)> {
-        self.current = None;
+    fn plan(&mut self, ports: &Ports, mut pinning: Pinning, may_upload: bool) -> Result<Run> {
+        let inputs: Vec<_> = ports.inputs.iter().collect();
         loop {
-            let arguments = self.interface.arguments(inputs)?;
-            if let Some(execution) = self.runner.repeat(&arguments) {
-                return Ok((execution, pinning));
+            let arguments = self.interface.arguments(&inputs)?;
+            if let Some(execution) = self.runner.repeat(arguments.clone(), ports)? {
+                return Ok(Run { execution, pinning });
             }
-            let specialization = self.interface.specialize(&arguments, pinning);
-            if !may_upload && !self.deployment.knows(&specialization) {
+            let specialization = self.interface.specialize(&self.states.as_declared(arguments.clone()), pinning);
+            if !may_upload && !self.deployment.knows(&specialization, &self.states.caches) {
                 return Err(Error::Input(
-                    "these sizes need a program of their own: call `prepare` with them first".into(),
+                    "these inputs need a program of their own: call `prepare` with them first".into(),
                 ));
             }
-            pinning = match (self.deployment.program(&specialization), pinning.next()) {
-                (Ok(program), next) => match (self.runner.start(program, &arguments), next) {
-                    (Ok(execution), _) => return Ok((execution, pinning)),
+            pinning = match (self.deployment.program(&specialization, &self.states.caches), pinning.next()) {
+                (Ok(program), next) => match (self.runner.start(program, arguments, ports), next) {
+                    (Ok(execution), _) => return Ok(Run { execution, pinning }),
                     (Err(Stop::Unfit(_)), Some(next)) if self.deployment.model.can_specialize() => next,
                     (Err(stop), _) => return Err(stop.into()),
                 },
@@ -163,19 +167,26 @@ impl Session {
         match (self.runner.advance(&mut run.execution, commands), run.pinning.next()) {
             (Ok(None), _) => Ok(None),
             (Ok(Some(tensors)), _) => {
-                self.dispatches = run.execution.dispatches;
-                let names = self.deployment.model.outputs().iter().map(|output| output.name.clone());
+                self.commit(&run.execution);
+                let sinks = self.output_names.iter().zip(&run.execution.ports.sinks);
+                let names = sinks.filter(|(_, sink)| matches!(sink, Sink::Host)).map(|(name, _)| name.clone());
                 Ok(Some(Outputs(names.zip(tensors).collect())))
             }
-            // A model has no effect but its outputs, so it can start over.
+            // A model has no effect but its outputs, which come last, so it can start over.
             (Err(Stop::Unfit(_)), Some(next)) if self.deployment.model.can_specialize() => {
                 let times = run.execution.times.as_ref().map(|_| Vec::new());
-                *run = self.begin_from(&run.inputs.iter().collect::<Vec<_>>(), next)?;
+                *run = self.plan(&run.execution.ports, next, true)?;
                 run.execution.times = times;
                 Ok(None)
             }
             (Err(stop), _) => Err(stop.into()),
         }
+    }
+
+    /// Takes note of a run that is whole.
+    fn commit(&mut self, execution: &Execution) {
+        self.dispatches = execution.dispatches;
+        self.states.commit(&execution.ports.sinks);
     }
 
     fn finish(&mut self, run: &mut Run) -> Result<Outputs> {

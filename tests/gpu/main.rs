@@ -2,6 +2,7 @@
 
 mod contractions;
 mod convolutions;
+mod embedding;
 mod harness;
 mod kernels;
 mod memory;

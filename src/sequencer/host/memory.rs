@@ -94,7 +94,11 @@ impl Memory {
                 let zeros = bytemuck::try_zeroed_vec(bytes as usize);
                 Home::Host(zeros.map_err(|()| Fault::Limit(format!("the host has no {bytes} bytes to spare")))?)
             }
-            _ => Home::Device(Store::Slot(self.slots.take(bytes))),
+            _ => {
+                let slot = self.slots.take(bytes);
+                self.segment.births.insert(slot, self.segment.commands.len());
+                Home::Device(Store::Slot(slot))
+            }
         };
         Ok(self.insert(Allocation { element, shape, bytes, home }))
     }

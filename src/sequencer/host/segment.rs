@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::Output;
@@ -16,6 +17,8 @@ pub enum Store {
     Constant(usize),
     /// The one that holds [`Segment::staged`].
     Staged,
+    /// One of the device tensors that the run was given.
+    Port(usize),
 }
 
 /// A byte of a device buffer.
@@ -57,6 +60,8 @@ pub struct Segment {
     /// Bytes that the commands copy from the host.
     pub staged: Vec<u8>,
     pub commands: Vec<Command>,
+    /// For each slot, how many commands came before its latest buffer was allocated.
+    pub births: FxHashMap<usize, usize>,
     /// The ranges that the host needs after the commands.
     pub reads: Vec<(Address, u64)>,
     /// In the last segment, the results.

@@ -56,6 +56,11 @@ impl Slots {
         self.free.push(number);
     }
 
+    /// Leaves a slot that no command uses after all without a buffer.
+    pub fn discard(&mut self, number: usize) {
+        self.slots[number].bytes = 0;
+    }
+
     /// Ends a segment: gives the buffer of each slot that it uses, and returns those of free slots to the pool.
     pub fn back(&mut self, pool: &mut Pool) -> Result<Vec<Option<Buffer>>> {
         let mut new: Vec<_> = self.slots.iter_mut().filter(|slot| slot.bytes > 0 && slot.pooled.is_none()).collect();

@@ -3,6 +3,9 @@
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+
 use crate::Result;
 use crate::hal::{Device, Pipeline};
 use crate::ir::{Access, EntryPoint, Location, Module, Op, Type};
@@ -49,6 +52,13 @@ impl Kernel {
             assertions: shader.assertions,
         }))
     }
+}
+
+/// Builds the pipelines of those `kernels` that have none, in parallel.
+pub fn compile_kernels<'k>(device: &Device, kernels: impl Iterator<Item = &'k Arc<Kernel>>) -> Result<()> {
+    let mut seen = FxHashSet::default();
+    let new: Vec<_> = kernels.filter(|kernel| !kernel.is_compiled() && seen.insert(Arc::as_ptr(kernel))).collect();
+    new.par_iter().with_max_len(1).try_for_each(|kernel| kernel.compile(device).map(drop))
 }
 
 /// A place in the program that dispatches a kernel.

@@ -9,10 +9,10 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-pub use kernel::Site;
+pub use kernel::{Site, compile_kernels};
 pub use residents::Residents;
 
-use crate::hal::Buffer;
+use crate::hal::{Buffer, Device};
 use crate::ir::{CopyRange, FillRange, Function, Location, ScalarOp, ScalarType, Type};
 use crate::options::Import;
 use crate::{DType, Error, Result};
@@ -98,6 +98,15 @@ impl Program {
     /// The signature of `@main`.
     pub fn signature(&self) -> &Function {
         &self.main.1
+    }
+
+    /// Builds every pipeline that a run might need.
+    pub fn compile(&self, device: &Device) -> Result<()> {
+        let actions = self.routines.iter().flat_map(|routine| &routine.code).map(|instruction| &instruction.action);
+        compile_kernels(
+            device,
+            actions.filter_map(|action| if let Action::Dispatch(site, _) = action { Some(&site.kernel) } else { None }),
+        )
     }
 
     /// Makes sure that `imports` has every function that the program calls, with the right types.
