@@ -107,12 +107,13 @@ impl Translator<'_> {
             this.scalar(ScalarOp::CmpI(predicate), ty, ScalarType::I1, &[count, end])
         };
 
-        let (count, variables) = (self.variables("i", counter)?, self.variables("carried", carried)?);
+        let (count, variables) = (self.variables("counter", counter)?, self.variables("carried", carried)?);
         self.write(&count, &operands[..1])?;
         self.write(&variables, &operands[3..])?;
         let run = |this: &mut Self| {
             this.repeat(|this| {
                 this.read(&count, counter);
+                this.code.name(this.single(counter[0])?, "i");
                 this.read(&variables, carried);
                 this.inner_block(body)?;
                 this.write(&variables, module.yielded(body))?;

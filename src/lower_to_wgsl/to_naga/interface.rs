@@ -55,17 +55,17 @@ impl Translator<'_> {
         let mut names = HEADER.map(str::to_owned).to_vec();
         let mut declared = Vec::new();
         for (number, (&memref, &access)) in memrefs.iter().zip(&entry.access).enumerate() {
-            let name = format!("{}{number}", if access == Access::Read { "in" } else { "out" });
+            let name = format!("arg{number}_{}", if access == Access::Read { "in" } else { "out" });
             let dynamic = module.ty(memref).shape().iter().enumerate().filter(|(_, size)| size.as_constant().is_none());
-            names.extend(dynamic.map(|(axis, _)| format!("{name}_size{axis}")));
+            names.extend(dynamic.map(|(axis, _)| format!("arg{number}_axis{axis}_size")));
             declared.push(self.declare_binding(memref, access, &name)?);
         }
-        for (number, &scalar) in scalars.iter().enumerate() {
+        for (number, &scalar) in (memrefs.len()..).zip(scalars) {
             match *module.ty(scalar) {
                 Type::Scalar(ty) if in_kernel(ty).bits() == 64 => {
-                    names.extend(["low", "high"].map(|half| format!("p{number}_{half}")));
+                    names.extend(["low", "high"].map(|half| format!("arg{number}_{half}")));
                 }
-                Type::Scalar(_) => names.push(format!("p{number}")),
+                Type::Scalar(_) => names.push(format!("arg{number}_value")),
                 ref other => return Err(self.limit(format!("a kernel's parameters must be scalars, not {other}"))),
             }
         }
