@@ -1,6 +1,6 @@
 //! Tensor programs, run on every target and compared with the reference evaluator on the unoptimized IR.
 
-use gridloom::ir::eval::{Datum, Evaluator};
+use gridloom::ir::eval::Evaluator;
 use gridloom::ir::expr::Symbol;
 use gridloom::ir::{Builder, Elements, Expr, Module, OpKind, Port, ScalarType, Type, Value};
 use gridloom::lower_to_wgsl::to_naga;
@@ -65,7 +65,7 @@ impl Tolerance {
 /// Runs `module` in one session on each list of inputs, and checks that its kernels translate for other back ends.
 pub fn run_module(module: &Module, gpu: &Gpu, runs: &[Vec<Elements>]) -> Result<Vec<Vec<Elements>>> {
     let model = Model::from_module(module.clone())?;
-    let scheduled = model.compile(gpu.target(), Phase::Kernels, &Options::default())?;
+    let scheduled = schedule(&model, gpu)?;
     for entry in scheduled.all_ops().into_iter().filter(|&op| matches!(scheduled[op].kind, OpKind::Entry(_))) {
         check_translations(&to_naga(&scheduled, entry, gpu.target())?);
     }
@@ -126,23 +126,44 @@ impl Program {
         devices: impl IntoIterator<Item = &'d Device>,
         tolerance: impl Fn(usize) -> Tolerance,
     ) -> Result<(), String> {
-        let evaluate = |inputs: &Vec<Elements>| {
-            Evaluator::new(&self.module).call("main", inputs.iter().cloned().map(Datum::Array).collect()).unwrap()
+        let expected: Vec<_> =
+            self.runs.iter().map(|inputs| evaluate(Evaluator::new(&self.module), inputs).unwrap()).collect();
+        let judge = |run: usize, got: &[Elements]| {
+            assert_eq!(got.len(), expected[run].len());
+            got.iter().zip(&expected[run]).enumerate().try_for_each(|(position, (got, expected))| {
+                let compared = tolerance(position).compare(got, expected);
+                compared.map_err(|failure| format!("run {run}, result {position}: {failure}"))
+            })
         };
-        let expected: Vec<_> = self.runs.iter().map(evaluate).collect();
-        for device in devices {
-            let describe = |failure: String| format!("on {}: {failure}\n{}", device.name, self.module);
-            let runs =
-                run_module(&self.module, &device.gpu, &self.runs).map_err(|error| describe(error.to_string()))?;
-            for (run, (got, expected)) in runs.iter().zip(&expected).enumerate() {
-                assert_eq!(got.len(), expected.len());
-                for (position, (got, expected)) in got.iter().zip(expected).enumerate() {
-                    let Datum::Array(expected) = expected else { panic!("result {position} is not a tensor") };
-                    let compared = tolerance(position).compare(got, expected);
-                    compared.map_err(|failure| describe(format!("run {run}, result {position}: {failure}")))?;
+        let on_device = |gpu: &Gpu| -> Result<(), Box<dyn std::error::Error>> {
+            let runs = run_module(&self.module, gpu, &self.runs)?;
+            runs.iter().enumerate().try_for_each(|(run, got)| judge(run, got))?;
+
+            // Lavapipe hides races and accesses out of bounds. The evaluator does not.
+            let scheduled = schedule(&Model::from_module(self.module.clone())?, gpu)?;
+            let (fewest, most) = gpu.target().subgroup_sizes.unwrap_or((1, 1));
+            for (run, inputs) in self.runs.iter().enumerate() {
+                let is_new = |other: &Vec<Elements>| other.iter().zip(inputs).any(|(a, b)| a.shape() != b.shape());
+                if self.runs[..run].iter().all(is_new) {
+                    let evaluator = Evaluator::new(&scheduled).with_subgroup_size([most, fewest][run % 2]);
+                    let got =
+                        evaluate(evaluator, inputs).map_err(|error| format!("run {run} of its kernels: {error}"))?;
+                    judge(run, &got).map_err(|failure| format!("its kernels, evaluated: {failure}"))?;
                 }
             }
-        }
-        Ok(())
+            Ok(())
+        };
+        devices.into_iter().try_for_each(|device| {
+            on_device(&device.gpu).map_err(|failure| format!("on {}: {failure}\n{}", device.name, self.module))
+        })
     }
+}
+
+fn evaluate(mut evaluator: Evaluator<'_>, inputs: &[Elements]) -> Result<Vec<Elements>> {
+    let tensors = inputs.iter().map(|input| input.to_tensor(false)).collect::<Result<Vec<_>>>()?;
+    Ok(evaluator.run(&tensors)?.iter().map(Elements::from).collect())
+}
+
+fn schedule(model: &Model, gpu: &Gpu) -> Result<Module> {
+    model.compile(gpu.target(), Phase::Kernels, &Options::default())
 }

@@ -5,10 +5,11 @@
 use fastrand::Rng;
 use gridloom::Result;
 use gridloom::ir::ScalarType::{self, F16, F32, I8, I32, I64};
+use gridloom::ir::expr::Symbol;
 use gridloom::ir::{Builder, Expr, ScalarOp, Type, Value};
 
 use super::steps::STEPS;
-use crate::harness::{Program, TensorBuilder, Tolerance, random_elements, symbol};
+use crate::harness::{Program, TensorBuilder, Tolerance, random_elements};
 
 const SYMBOLS: u32 = 2;
 /// The largest size that a run gives a symbol.
@@ -113,13 +114,13 @@ impl Graph<'_, '_> {
     }
 }
 
-fn random_inputs(rng: &mut Rng) -> Vec<Type> {
+fn random_inputs(rng: &mut Rng, can_be_zero: bool) -> Vec<Type> {
     let element = rng.choice([F32, F32, F32, F32, F32, F16, F16, I8, I32, I64]).unwrap();
     let is_symbolic = rng.bool();
     let mut shape: Vec<Expr> = loop {
         let rank = rng.choice([1, 2, 2, 3, 3, 4, 4]).unwrap();
         let size = |_| match rng.u32(..2 * SYMBOLS) {
-            id @ ..SYMBOLS if is_symbolic => symbol(id),
+            id @ ..SYMBOLS if is_symbolic => Symbol { id, can_be_zero }.into(),
             _ => (random_size(rng) as i64).into(),
         };
         let shape: Vec<_> = (0..rank).map(size).collect();
@@ -127,7 +128,7 @@ fn random_inputs(rng: &mut Rng) -> Vec<Type> {
             break shape;
         }
     };
-    let mut inputs = vec![Type::tensor(shape.clone(), element); rng.usize(1..3)];
+    let mut inputs = vec![Type::tensor(shape.clone(), element); rng.choice([1, 1, 2, 2, 9]).unwrap()];
     rng.shuffle(&mut shape);
     inputs.push(Type::tensor(&shape[rng.usize(..shape.len())..], element));
     inputs.reverse();
@@ -137,10 +138,11 @@ fn random_inputs(rng: &mut Rng) -> Vec<Type> {
 /// A program with its runs, and the tolerance of each result.
 pub fn random_program(seed: u64) -> (Program, Vec<Tolerance>) {
     let (mut rng, mut tolerances) = (Rng::with_seed(seed), Vec::new());
-    let program = Program::new(&random_inputs(&mut rng), |b, inputs| {
+    let can_be_zero = rng.u8(..3) == 0;
+    let program = Program::new(&random_inputs(&mut rng, can_be_zero), |b, inputs| {
         let nodes = inputs.iter().map(|&value| Node { value, bound: INPUT_BOUND, error: 0.0 }).collect();
         let mut graph = Graph { b, rng: rng.fork(), nodes };
-        let count = inputs.len() + rng.usize(2..10);
+        let count = inputs.len() + if rng.u8(..10) == 0 { rng.usize(10..30) } else { rng.usize(2..10) };
         while graph.nodes.len() < count {
             graph.grow()?;
         }
@@ -150,6 +152,6 @@ pub fn random_program(seed: u64) -> (Program, Vec<Tolerance>) {
         tolerances = results.iter().map(|node| Tolerance::Absolute(node.error)).collect();
         Ok(results.iter().map(|node| node.value).collect())
     });
-    let mut sizes = |largest: usize| [(); SYMBOLS as usize].map(|()| rng.usize(1..=largest));
-    (program.at(&sizes(LARGEST_SYMBOL)).at(&sizes(3)), tolerances)
+    let mut sizes = |least: usize, most: usize| [(); SYMBOLS as usize].map(|()| rng.usize(least..=most));
+    (program.at(&sizes(1, LARGEST_SYMBOL)).at(&sizes(usize::from(!can_be_zero), 2)), tolerances)
 }

@@ -12,8 +12,12 @@ type Step = fn(&mut Graph<'_, '_>, Node) -> Option<Result<Node>>;
 
 pub const STEPS: &[Step] = &[
     arithmetic, arithmetic, arithmetic, activation, choose, cast, transpose, reshape, broadcast, slice, pad, concat,
-    gather, reduce, reduce, softmax, contract, contract, convolve, convolve,
+    gather, reduce, reduce, center, pool, softmax, contract, contract, convolve, convolve,
 ];
+
+fn is_never_empty(size: &Expr) -> bool {
+    Expr::from(1).is_at_most(size)
+}
 
 impl Graph<'_, '_> {
     fn axis(&mut self, x: Node) -> Option<usize> {
@@ -162,7 +166,7 @@ fn concat(graph: &mut Graph<'_, '_>, x: Node) -> Option<Result<Node>> {
 /// Reads along an axis at constant indices, which wrap round its size.
 fn gather(graph: &mut Graph<'_, '_>, x: Node) -> Option<Result<Node>> {
     let (mut shape, axis, count) = (graph.shape(x), graph.axis(x)?, random_size(&mut graph.rng));
-    let size = Some(std::mem::replace(&mut shape[axis], (count as i64).into())).filter(|size| *size != 0)?;
+    let size = Some(std::mem::replace(&mut shape[axis], (count as i64).into())).filter(is_never_empty)?;
     let (indices, element) = (graph.constant(I8, &[count]), graph.element(x));
     let gathered = graph.b.generate(shape, element, &[x.value, indices.value], |b, index, tensors| {
         let given = b.extract(tensors[1], &index[axis..=axis])?;
@@ -178,11 +182,39 @@ fn reduce(graph: &mut Graph<'_, '_>, x: Node) -> Option<Result<Node>> {
     let (shape, first) = (graph.shape(x), graph.axis(x)?);
     let axes: Vec<_> = (0..shape.len()).filter(|&axis| axis == first || graph.rng.u8(..4) == 0).collect();
     let terms = axes.iter().map(|&axis| largest(&shape[axis])).product();
-    if terms > 0 && graph.rng.u8(..3) == 0 {
+    if axes.iter().all(|&axis| is_never_empty(&shape[axis])) && graph.rng.u8(..3) == 0 {
         return Some(graph.b.max(x.value, &axes).map(|value| Node { value, ..x }));
     }
     let ones = Node { bound: 1.0, error: 0.0, ..x };
     graph.dot(x, ones, terms, |graph| graph.b.sum(x.value, &axes))
+}
+
+/// Subtracts a reduction from what it reduced, as the norms do.
+fn center(graph: &mut Graph<'_, '_>, x: Node) -> Option<Result<Node>> {
+    let subtract = if graph.element(x).is_float() { SubF } else { SubI };
+    Some(reduce(graph, x)?.and_then(|y| {
+        let value = graph.b.combine(subtract, x.value, y.value)?;
+        Ok(graph.computed(value, x.bound + y.bound, x.error + y.error, 1.0))
+    }))
+}
+
+/// The maximum of each padded window along an axis.
+fn pool(graph: &mut Graph<'_, '_>, x: Node) -> Option<Result<Node>> {
+    let (source, axis) = (graph.shape(x), graph.axis(x)?);
+    let (taps, stride) = (graph.rng.i64(2..5), graph.rng.i64(1..3));
+    let mut shape = source.clone();
+    shape[axis] = source[axis].ceil_div(stride);
+    let windows = View::new([&shape[..], &[taps.into()]].concat(), |index| {
+        let mut read = index[..source.len()].to_vec();
+        read[axis] = &read[axis] * stride + &index[source.len()] - taps / 2;
+        read
+    });
+    let pooled = || {
+        let windows = graph.b.view(x.value, windows.padded(&source))?;
+        let largest = graph.b.max(windows, &[source.len()])?;
+        Ok(Node { value: graph.b.reshape(largest, shape)?, ..x })
+    };
+    Some(pooled())
 }
 
 fn softmax(graph: &mut Graph<'_, '_>, x: Node) -> Option<Result<Node>> {
@@ -229,7 +261,7 @@ fn contract(graph: &mut Graph<'_, '_>, x: Node) -> Option<Result<Node>> {
 
 fn convolve(graph: &mut Graph<'_, '_>, x: Node) -> Option<Result<Node>> {
     let (shape, element) = (graph.shape(x), graph.element(x));
-    let spatial = shape.get(2..).filter(|sizes| !sizes.is_empty() && !sizes.contains(&0.into()))?.len();
+    let spatial = shape.get(2..).filter(|sizes| !sizes.is_empty() && sizes.iter().all(is_never_empty))?.len();
     let channels = shape[1].as_constant().filter(|&channels| channels > 0)? as usize;
     let divisors: Vec<_> = (1..=channels).filter(|&groups| channels.is_multiple_of(groups)).collect();
     let groups = [1, 1, channels, graph.rng.choice(divisors)?][graph.rng.usize(..4)];
