@@ -1,9 +1,12 @@
 //! Tests of the ONNX importer. Each builds its model, and its expected results are worked out by hand.
 
+mod control;
 mod files;
 mod models;
 mod operators;
 mod pad;
+mod random;
+mod recurrent;
 mod refusals;
 mod symbolic;
 mod windows;

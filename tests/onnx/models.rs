@@ -97,11 +97,13 @@ pub fn attribute(name: &str, value: &str) -> AttributeProto {
     let TensorProto { int64_data, float_data, dims, .. } = constant(value).unwrap_or_default();
     (attribute.i, attribute.f) = (int64_data.first().copied(), float_data.first().copied());
     (attribute.ints, attribute.floats, attribute.s) = (int64_data, float_data, Some(value.replace(';', ",").into()));
+    attribute.strings = words(value).map(|word| word.to_owned().into()).collect();
     attribute.set_type(match (attribute.i, attribute.f, dims.is_empty()) {
         (Some(_), _, true) => AttributeType::Int,
         (Some(_), _, false) => AttributeType::Ints,
         (_, Some(_), true) => AttributeType::Float,
         (_, Some(_), false) => AttributeType::Floats,
+        _ if value.starts_with('[') => AttributeType::Strings,
         _ => AttributeType::String,
     });
     attribute
@@ -111,8 +113,9 @@ pub fn load(model: &ModelProto) -> Result<Model> {
     Model::from_bytes(model.encode_to_vec())
 }
 
+pub static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::new().unwrap_or_else(|error| panic!("{error}")));
+
 pub fn session(model: &Model) -> Result<Session> {
-    static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::new().unwrap_or_else(|error| panic!("{error}")));
     model.session(&GPU)
 }
 

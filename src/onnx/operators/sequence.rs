@@ -69,7 +69,9 @@ fn split(node: Node) -> Result<Vec<Item>> {
     let (emitter, x, keeps_axis) = (node.emitter, node.input(0)?, node.get_or("keepdims", true));
     let axis = x.axis(node.get_or("axis", 0))?;
     let (size, rows) = (x.size(axis), x.move_axis(axis, 0));
-    let Some(given) = node.optional(1).map(|given| given.cast(DType::I64)) else {
+    // PyTorch unbinds with a size of 1, and relies on ONNX Runtime heeding keepdims there too.
+    let is_one = |given: &Array| given.rank() == 0 && given.known_number() == Some(1.0);
+    let Some(given) = node.optional(1).filter(|given| !is_one(given)).map(|given| given.cast(DType::I64)) else {
         return one(Sequence::Stacked(if keeps_axis { rows.unsqueeze(axis + 1) } else { rows }));
     };
     let lengths = if given.rank() > 0 {
