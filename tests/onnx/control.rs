@@ -54,6 +54,15 @@ fn branches_on_data_may_differ_in_size() {
 }
 
 #[test]
+fn a_size_that_a_branch_leaves_open_may_be_broadcast() {
+    let arms = [("yes", "-> a: f32", "a = ReduceSum(x)"), ("no", "-> x: f32", "")];
+    check_runs(
+        nested("x: f32[n] -> z: f32", &format!("{IS_POSITIVE}{CHOICE}\nz = Add(y, x)"), &arms),
+        &[(&[row([1, 2])], &[row([4, 5])]), (&[row([1, -5])], &[row([2, -10])])],
+    );
+}
+
+#[test]
 fn branches_may_differ_in_rank_only_if_sizes_choose() {
     let arms = [("yes", "-> a: f32", "a = Squeeze(x, [0])"), ("no", "-> x: f32", "")];
     check_runs(

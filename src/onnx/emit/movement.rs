@@ -101,10 +101,17 @@ impl<'e> Array<'e> {
         }
         let mismatch = || format!("{self} does not fit the shape {shape:?}");
         self.emitter.require_at_most(own.len() as i64, shape.len() as i64, mismatch);
-        for (size, wanted) in own.iter().rev().zip(shape.iter().rev()).filter(|(size, _)| **size != 1) {
-            self.emitter.agree(size, wanted, mismatch);
+        let mut view = View::broadcast(&own, shape);
+        let axes = own.iter().rev().zip(shape.iter().rev()).zip(view.map.iter_mut().rev());
+        for ((size, wanted), digit) in axes.filter(|((size, _), _)| **size != 1) {
+            if size.is_late() && !wanted.is_late() {
+                self.emitter.stretch(size, wanted, mismatch);
+                *digit = digit.lesser(size.greater(1) - 1);
+            } else {
+                self.emitter.agree(size, wanted, mismatch);
+            }
         }
-        self.view(View::broadcast(&own, shape))
+        self.view(view)
     }
 
     /// Whether the array is plainly the same at every position along `axis`.

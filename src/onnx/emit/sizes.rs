@@ -100,6 +100,12 @@ impl Emitter {
         if b.complexity() < a.complexity() { b.clone() } else { a.clone() }
     }
 
+    /// Makes sure that a late size is 1 or `wanted`, and returns that. No other program could know which it is.
+    pub(super) fn stretch(&self, late: &Expr, wanted: &Expr, message: impl FnOnce() -> String) -> Expr {
+        self.require((late - 1) * (late - wanted), Relation::Equal, 0.into(), message);
+        wanted.clone()
+    }
+
     /// Whether `size` is negative. If that cannot be proved it is taken not to be.
     pub fn is_negative(&self, size: &Expr) -> bool {
         size.is_at_most(-1) || {
@@ -108,14 +114,20 @@ impl Emitter {
         }
     }
 
-    /// The shape that arrays of these shapes broadcast to. A symbolic size is taken not to be a 1 that is repeated.
+    /// The shape that arrays of these shapes broadcast to. A symbolic size is taken not to be a 1 that is repeated,
+    /// unless it alone is late.
     pub fn broadcast_shapes(&self, shapes: impl IntoIterator<Item = Vec<Expr>>) -> Vec<Expr> {
         let combine = |a: Vec<Expr>, b: Vec<Expr>| {
             let (longer, shorter) = if a.len() >= b.len() { (&a, &b) } else { (&b, &a) };
             let mut shape = longer.clone();
             for (size, other) in shape.iter_mut().rev().zip(shorter.iter().rev()).filter(|(_, other)| **other != 1) {
                 let mismatch = || format!("the shapes {a:?} and {b:?} cannot be broadcast together");
-                *size = if *size == 1 { other.clone() } else { self.agree(size, other, mismatch) };
+                *size = match (size.is_late(), other.is_late()) {
+                    _ if *size == 1 => other.clone(),
+                    (true, false) => self.stretch(size, other, mismatch),
+                    (false, true) => self.stretch(other, size, mismatch),
+                    _ => self.agree(size, other, mismatch),
+                };
             }
             shape
         };
