@@ -71,6 +71,29 @@ fn a_cache_grows_in_place() {
 }
 
 #[test]
+fn so_do_two_caches_whose_equal_lengths_have_different_names() {
+    let model = graph(
+        "x: f32[1 2 1 4], k: f32[1 2 m 4], v: f32[1 2 n 4] -> y: f32, keys: f32, values: f32",
+        "keys = Concat(k, x, axis=2)
+         negative = Neg(x)
+         values = Concat(v, negative, axis=2)
+         rows = Transpose(keys, perm=[0 1 3 2])
+         y = MatMul(rows, values)",
+    );
+    let options = Options::default().cache("k", "keys", 2).cache("v", "values", 2);
+    let (mut session, mut plain) = (model.session_with(&APP.gpu, &options).unwrap(), model.session(&APP.gpu).unwrap());
+    let (mut k, mut v) = (keys(0, 0), keys(0, 0));
+    for step in 0..5 {
+        let x = keys(step, 1);
+        let expected = plain.run([("x", &x), ("k", &k), ("v", &v)]).unwrap();
+        assert_close(&session.run([("x", &x)]).unwrap()["y"], &expected["y"], &format!("step {step}"));
+        (k, v) = (expected["keys"].clone(), expected["values"].clone());
+    }
+    let next = session.prepare(&Bindings::from([("x", &keys(5, 1))])).unwrap();
+    assert_eq!(next.commands() - next.dispatches().count(), 2, "each cache must be appended to by a copy");
+}
+
+#[test]
 fn a_recurrent_state_starts_as_zeros_and_follows_the_recordings() {
     let model = graph(
         "x: f32[batch 2], h: f32[batch 2] -> next: f32, y: f32",
