@@ -11,7 +11,7 @@ use crate::passes::Loops;
 /// A dispatch region that a schedule can handle.
 pub(super) struct Region {
     pub body: Block,
-    /// Its contraction, scan, sort or scatter, or its reductions in order, or nothing for a map.
+    /// Its one root, or its reductions in order, or nothing for a map.
     pub roots: Vec<Op>,
     /// The loops of the roots, or for a map the shape of the results.
     pub loops: Loops,
@@ -74,7 +74,12 @@ impl Region {
     ) {
         for (result, &binding) in self.results.iter().zip(outputs).filter(|(result, _)| wanted(result)) {
             let place = |point: &Index| result.placement.iter().map(|digit| digit.at(point)).collect();
-            kernel.store(result.value, binding, &points.iter().map(place).collect::<Vec<_>>(), computed);
+            let indices: Vec<Index> = points.iter().map(place).collect();
+            if self.loops.is_cropped(kernel.module.ty(result.value)) {
+                kernel.store_inside(result.value, binding, &indices, computed);
+            } else {
+                kernel.store(result.value, binding, &indices, computed);
+            }
         }
     }
 }

@@ -43,8 +43,12 @@ struct Key {
 
 impl Key {
     fn of(module: &Module, region: Op) -> Self {
-        let is_constant =
-            module[region].operands[3..].iter().map(|&operand| module.as_constant(operand).is_some()).collect();
+        let is_constant = |&operand: &Value| {
+            module
+                .producer(operand)
+                .is_some_and(|op| matches!(module[op].kind, OpKind::Constant(_) | OpKind::Precompute))
+        };
+        let is_constant = module[region].operands[3..].iter().map(is_constant).collect();
         let mut key = Self { is_constant, ops: Vec::new(), assertions: Vec::new() };
         let mut numbers: FxHashMap<Value, usize> = FxHashMap::default();
         for op in module.walk(region) {
@@ -178,7 +182,9 @@ fn build_entry(
             (launch.workload, launch.tile as u32, launch.workgroup_size as u32);
     }
     kernel.push(OpKind::Yield, &[], []);
-    let Kernel { parameters, iterations, .. } = kernel;
+    let Kernel { parameters, iterations, has_uncounted_loop, .. } = kernel;
+    // The checks for hand-written kernels notice a loop that the driver cuts short.
+    interface.trusted = !has_uncounted_loop;
     module.set_kind(entry, OpKind::Entry(interface.into()));
     Variant { entry: name, workload, parameters: parameters.into_iter().map(|(size, _)| size).collect(), iterations }
 }

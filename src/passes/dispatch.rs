@@ -1,14 +1,18 @@
 //! The `dispatch` phase: every tensor op ends up in a region that one kernel can run.
 
-use super::{canonicalize, convolution, cse, fusion, split};
+use super::{canonicalize, convolution, cse, fusion, split, winograd};
 use crate::ir::{Block, Module, Op, OpKind};
 use crate::{Result, Target};
 
 /// Turns the `optimized` phase into the `dispatch` phase. What is already in a region or a kernel is left alone.
 pub fn form_dispatches(module: &mut Module, target: &Target) -> Result<()> {
     for op in host_ops(module) {
-        if let OpKind::Convolve(window) = module[op].kind.clone() {
-            convolution::lower_convolution(module, op, &window)?;
+        match module[op].kind.clone() {
+            OpKind::Convolve(window) if winograd::pays(module, op, &window, target) => {
+                winograd::lower_winograd(module, op)?
+            }
+            OpKind::Convolve(window) => convolution::lower_convolution(module, op, &window)?,
+            _ => {}
         }
     }
     let mut pending = host_ops(module);

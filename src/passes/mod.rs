@@ -11,6 +11,7 @@ mod layouts;
 mod long_rows;
 mod name_sizes;
 mod split;
+mod winograd;
 
 pub(crate) use caches::{Cache, store_caches};
 pub use canonicalize::canonicalize;

@@ -62,6 +62,16 @@ fn three_by_three() {
     Layer { channels: 64, filters: 64, padding: (0, 0), ..PLAIN }.check(&[2, 7, 7]);
 }
 
+/// These take Winograd's algorithm where it pays, with whole and cropped patches.
+#[test]
+fn three_by_three_with_many_channels() {
+    let wide = Layer { channels: 48, filters: 50, ..PLAIN };
+    wide.check(&[1, 12, 12]);
+    Layer { padding: (0, 2), ..wide }.check(&[2, 9, 7]);
+    let program = wide.program(&[1.into(), symbol(0), symbol(1)]);
+    program.at(&[1, 1]).at(&[6, 9]).check(Tolerance::F32);
+}
+
 #[test]
 fn pointwise() {
     let pointwise = Layer { channels: 24, filters: 33, window: &[1, 1], padding: (0, 0), ..PLAIN };

@@ -1,7 +1,7 @@
 //! The tensor ops that have no region, on arrays.
 
 use crate::ir::expr::{Atom, linearize};
-use crate::ir::{Contraction, Convolution, Elements, Expr, ScalarType, View};
+use crate::ir::{Contraction, Convolution, Elements, Expr, ScalarType, Transform, View};
 
 /// Calls `visit` on every index of `shape`, in row-major order.
 pub(super) fn for_each_index<E>(shape: &[usize], mut visit: impl FnMut(&[usize]) -> Result<(), E>) -> Result<(), E> {
@@ -178,4 +178,28 @@ pub(super) fn convolve(window: &Convolution, shape: Vec<usize>, input: &Elements
         offsets(&filter.shape()[1..], &filter_strides[1..]),
     ];
     sum_products(shape, [input, filter], bases, steps)
+}
+
+pub(super) fn transform(Transform { axes, matrix }: &Transform, tensor: &Elements) -> Elements {
+    let (element, mut shape) = (tensor.element(), tensor.shape().to_vec());
+    let entries = |row: &Vec<u64>| {
+        row.iter().map(|&bits| element.decode(bits)).enumerate().filter(|&(_, entry)| entry != 0.0).collect()
+    };
+    let rows: Vec<Vec<(usize, f64)>> = matrix.iter().map(entries).collect();
+    let mut values: Vec<f64> = tensor.iter().map(|bits| element.decode(bits)).collect();
+    for &axis in axes {
+        let inner: usize = shape[axis + 1..].iter().product();
+        let mut next = Vec::with_capacity(values.len() / shape[axis] * rows.len());
+        for block in values.chunks((shape[axis] * inner).max(1)) {
+            for row in &rows {
+                next.extend(
+                    (0..inner).map(|at| {
+                        row.iter().fold(0.0, |sum, &(column, entry)| sum + entry * block[column * inner + at])
+                    }),
+                );
+            }
+        }
+        (values, shape[axis]) = (next, rows.len());
+    }
+    Elements::from_bits(element, shape, values.into_iter().map(|value| element.encode(value)))
 }

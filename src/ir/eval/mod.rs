@@ -225,6 +225,9 @@ impl<'m> Evaluator<'m> {
             (OpKind::Contract(loops), [Datum::Array(lhs), Datum::Array(rhs)]) => {
                 Datum::Array(arrays::contract(loops, lhs, rhs))
             }
+            (OpKind::Transform(transform), [Datum::Array(tensor)]) => {
+                Datum::Array(arrays::transform(transform, tensor))
+            }
             (OpKind::Convolve(window), [Datum::Array(input), Datum::Array(filter)]) => {
                 Datum::Array(arrays::convolve(window, self.shape(result_type())?, input, filter))
             }

@@ -168,6 +168,9 @@ ops! {
     Contract(Contraction) = "gl.contract" [Pure];
     /// Convolves an input with a filter. Padding is a view of the input.
     Convolve(Convolution) = "gl.convolve" [Pure];
+    /// Multiplies a tensor of floats by a small matrix along each of some axes, as Winograd's convolution does. An entry
+    /// of zero adds nothing, even for an element that is not finite.
+    Transform(Transform) = "gl.transform" [Pure];
     /// Its operand, which depends only on constants, computed once on the host when a session is made.
     Precompute = "gl.precompute" [Pure];
     /// Ends a region of a `gl` op.

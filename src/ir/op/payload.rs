@@ -144,6 +144,15 @@ pub struct Convolution {
     pub groups: i64,
 }
 
+/// What `gl.transform` multiplies by, and where.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Transform {
+    /// The axes, in rising order. Each has an element for every column of the matrix, and gets one for every row.
+    pub axes: Vec<usize>,
+    /// The bits of the entries, row by row.
+    pub matrix: Vec<Vec<u64>>,
+}
+
 /// A kernel's interface. The arguments of its body are its bindings, and then its scalar parameters.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct EntryPoint {

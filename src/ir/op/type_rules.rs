@@ -1,6 +1,6 @@
 //! The result types of the scalar and tensor ops. The builder and the verifier share these rules.
 
-use super::{Contraction, Convolution, OpKind, Reduction, ScalarClass, ScalarOp, View};
+use super::{Contraction, Convolution, OpKind, Reduction, ScalarClass, ScalarOp, Transform, View};
 use crate::ir::{Expr, ScalarType, Signature, Type};
 
 /// The result types, or the rule that is broken.
@@ -51,6 +51,7 @@ impl OpKind {
             (Self::Convolve(window), [input, filter]) => {
                 all_tensors().and_then(|()| convolved(window, input, filter))?
             }
+            (Self::Transform(transform), [tensor]) => all_tensors().and_then(|()| transformed(transform, tensor))?,
             (Self::Precompute, [tensor]) if tensor.is_tensor() => tensor.clone(),
             _ => return Err(format!("it cannot take operands of types {operands:?}")),
         };
@@ -172,6 +173,26 @@ fn contracted(loops: &Contraction, lhs: &Type, rhs: &Type) -> Ruling<Type> {
     let extents = loops.extents(lhs.shape(), rhs.shape());
     let extents = extents.ok_or_else(|| format!("{lhs} and {rhs} do not give each loop exactly one size"))?;
     Ok(Type::tensor(&extents[..loops.result_rank], lhs.element()))
+}
+
+fn transformed(Transform { axes, matrix }: &Transform, tensor: &Type) -> Ruling<Type> {
+    /// A kernel holds a whole block in registers.
+    const LARGEST_BLOCK: usize = 256;
+    let columns = matrix.first().map_or(0, Vec::len);
+    ensure(tensor.element().is_float(), || format!("it takes floats, not {tensor}"))?;
+    ensure(columns > 0 && matrix.iter().all(|row| row.len() == columns), || {
+        "its matrix is empty or ragged".to_owned()
+    })?;
+    let fits = |&axis: &usize| tensor.shape().get(axis).is_some_and(|size| *size == columns as i64);
+    ensure(axes.is_sorted_by(|a, b| a < b) && axes.iter().all(fits), || {
+        format!("{axes:?} are not axes of size {columns} of {tensor}, in rising order")
+    })?;
+    ensure(columns.max(matrix.len()).saturating_pow(axes.len() as u32) <= LARGEST_BLOCK, || {
+        format!("it transforms more than {LARGEST_BLOCK} elements together; use gl.contract")
+    })?;
+    let mut shape = tensor.shape().to_vec();
+    axes.iter().for_each(|&axis| shape[axis] = (matrix.len() as i64).into());
+    Ok(Type::tensor(shape, tensor.element()))
 }
 
 fn convolved(window: &Convolution, input: &Type, filter: &Type) -> Ruling<Type> {

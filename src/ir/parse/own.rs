@@ -7,7 +7,7 @@ use super::structure::Draft;
 use crate::ir::expr::{InRange, identity_index};
 use crate::ir::{
     Access, Axis, Contraction, Convolution, CopyRange, EntryPoint, EntryRef, Expr, FillRange, LaneCombiner, OpKind,
-    Reduction, Relation, Requirement, Type, View,
+    Reduction, Relation, Requirement, ScalarType, Transform, Type, View,
 };
 
 impl Parser<'_> {
@@ -75,6 +75,13 @@ impl Parser<'_> {
                 dilations: self.numbers("dilations")?,
                 groups: self.number("groups")?,
             }),
+            "gl.transform" => {
+                let (axes, element) = (self.numbers("axes")?, results.first().map_or(ScalarType::F32, Type::element));
+                self.field("matrix")?;
+                let matrix =
+                    self.enclosed("[", "]", |parser| parser.enclosed("[", "]", |parser| parser.literal(element)))?;
+                OpKind::Transform(Transform { axes, matrix })
+            }
             "gl.workgroup_id" => OpKind::WorkgroupId(self.keyword(Axis::ALL, Axis::keyword)?),
             "gl.local_id" => OpKind::LocalId(self.keyword(Axis::ALL, Axis::keyword)?),
             "gl.subgroup_reduce" => OpKind::SubgroupReduce(self.keyword(LaneCombiner::ALL, LaneCombiner::keyword)?),

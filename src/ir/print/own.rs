@@ -89,6 +89,13 @@ impl Printer<'_> {
             OpKind::Convolve(Convolution { strides, dilations, groups }) => {
                 write!(self, "<strides = {strides:?}, dilations = {dilations:?}, groups = {groups}>")
             }
+            OpKind::Transform(transform) => {
+                let element = module[op].results.first().map(|&result| module.ty(result).element());
+                let row = |row: &Vec<u64>| {
+                    format!("[{}]", Commas(row.iter().filter_map(|&bits| Some(Literal(element?, bits)))))
+                };
+                write!(self, "<axes = {:?}, matrix = [{}]>", transform.axes, Commas(transform.matrix.iter().map(row)))
+            }
             OpKind::WorkgroupId(axis) | OpKind::LocalId(axis) => write!(self, "<{}>", axis.keyword()),
             OpKind::SubgroupReduce(combiner) => write!(self, "<{}>", combiner.keyword()),
             OpKind::Dispatch(entry) | OpKind::DynamicDispatch(entry) => write!(self, " {entry}"),

@@ -4,6 +4,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Kernel, Source};
+use crate::ir::expr::linearize;
 use crate::ir::{Constant, Expr, Op, OpKind, ScalarOp, Type, Value, View};
 
 /// The position of an element in a tensor.
@@ -31,8 +32,26 @@ impl Kernel<'_> {
     pub fn store(&mut self, value: Value, binding: Value, indices: &[Index], computed: &Computed) {
         let values = self.load(value, indices, computed);
         let shape = self.module.ty(value).shape().to_vec();
-        let offsets: Vec<_> = indices.iter().map(|index| crate::ir::expr::linearize(index, &shape)).collect();
+        let offsets: Vec<_> = indices.iter().map(|index| linearize(index, &shape)).collect();
         self.write(binding, &offsets, &values);
+    }
+
+    /// The same for those of `indices` that are inside the tensor.
+    pub fn store_inside(&mut self, value: Value, binding: Value, indices: &[Index], computed: &Computed) {
+        let shape = self.module.ty(value).shape().to_vec();
+        let is_inside = |index: &Index| {
+            let conditions: Vec<_> =
+                index.iter().zip(&shape).map(|(digit, size)| self.is_in_range(digit, size)).collect();
+            self.all(conditions)
+        };
+        let conditions: Vec<Value> = indices.iter().map(is_inside).collect();
+        let mut done = 0;
+        for together in conditions.chunk_by(|a, b| a == b) {
+            let range = done..done + together.len();
+            done = range.end;
+            let part = computed.iter().map(|(&root, held)| (root, held[range.clone()].to_vec())).collect();
+            self.when(together[0], |kernel| kernel.store(value, binding, &indices[range], &part));
+        }
     }
 
     fn elements(&mut self, value: Value, indices: &[Index], request: &mut Request<'_>) -> Vec<Value> {

@@ -33,6 +33,8 @@ pub(super) struct Kernel<'m> {
     pub parameters: Vec<(Expr, Value)>,
     /// A bound on the loop iterations that one invocation runs.
     pub iterations: Expr,
+    /// Whether that leaves out a loop whose length depends on data.
+    pub has_uncounted_loop: bool,
 }
 
 struct Scope {
@@ -61,6 +63,7 @@ impl<'m> Kernel<'m> {
             sources: FxHashMap::default(),
             parameters: Vec::new(),
             iterations: Expr::default(),
+            has_uncounted_loop: false,
         }
     }
 

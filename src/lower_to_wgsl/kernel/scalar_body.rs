@@ -119,8 +119,10 @@ impl Kernel<'_> {
         let size = |position: usize| copies.indices.get(&operands[position]).filter(|bound| !bound.has_vars());
         let trips = match (size(0), size(1), size(2)) {
             (Some(start), Some(end), Some(step)) => (end - start).greater(0).ceil_div(step),
-            // A loop whose length depends on data cannot be counted here.
-            _ => 1.into(),
+            _ => {
+                self.has_uncounted_loop = true;
+                1.into()
+            }
         };
         self.counted_loop([copied[0], copied[1], copied[2]], &trips, &copied[3..], |kernel, counter, carried| {
             kernel.copy_block(body, &[&[counter], carried].concat(), copies)

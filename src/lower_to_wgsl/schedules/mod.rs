@@ -11,6 +11,7 @@ mod row;
 mod scan;
 mod scatter;
 mod sort;
+mod transform;
 
 use super::kernel::Kernel;
 use super::packing::Packed;
@@ -57,6 +58,7 @@ pub(super) struct Plan {
 pub(super) fn plan(module: &Module, region: &Region, is_constant: &[bool], target: &Target) -> Result<Plan> {
     let general: Box<dyn Schedule> = match (region.roots.first(), &region.loops.reduced) {
         (Some(&root), None) => match &module[root].kind {
+            OpKind::Transform(transform) => Box::new(transform::Blocks::new(root, transform, region, target)),
             OpKind::Scan(scan) => Box::new(scan::Scan::new(module, region, scan, target)),
             OpKind::Sort => Box::new(sort::Sort::new(module, region, target)?),
             OpKind::Scatter(_) => Box::new(scatter::Scatter::new(module, region, target)?),

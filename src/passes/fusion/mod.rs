@@ -66,9 +66,8 @@ fn fusable(module: &Module, ops: &[Op]) -> FxHashSet<Op> {
             data.results.iter().flat_map(|&result| module.uses(result)).any(|used| precomputed.contains(&used.op));
         let is_fusable = match data.kind {
             OpKind::Scalar(_) => module.ty(data.results[0]).is_tensor(),
-            OpKind::View(_) | OpKind::Generate(_) | OpKind::Concat(_) | OpKind::Reduce(_) | OpKind::Contract(_) => true,
-            OpKind::Scan(_) | OpKind::Sort | OpKind::Scatter(_) => true,
-            _ => false,
+            OpKind::View(_) | OpKind::Generate(_) | OpKind::Concat(_) => true,
+            _ => Loops::of(module, op).is_some(),
         };
         if feeds_precomputed || matches!(data.kind, OpKind::Precompute | OpKind::BufferConstant) {
             precomputed.insert(op);

@@ -4,7 +4,7 @@
 //! from what it holds in registers, and knows where to store it.
 
 use crate::ir::expr::{Atom, BinaryOp, element_count, identity_index, linearize};
-use crate::ir::{Expr, Module, Op, OpKind, Value, View};
+use crate::ir::{Expr, Module, Op, OpKind, Type, Value, View};
 
 /// The loops of a group's root.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -20,7 +20,9 @@ impl Loops {
     pub fn of(module: &Module, op: Op) -> Option<Self> {
         let data = &module[op];
         let (value, reduced) = match &data.kind {
-            OpKind::Contract(_) | OpKind::Scan(_) | OpKind::Sort | OpKind::Scatter(_) => (data.results[0], None),
+            OpKind::Contract(_) | OpKind::Transform(_) | OpKind::Scan(_) | OpKind::Sort | OpKind::Scatter(_) => {
+                (data.results[0], None)
+            }
             OpKind::Reduce(reduction) => (data.operands[0], Some(reduction.axes.clone())),
             _ => return None,
         };
@@ -38,6 +40,11 @@ impl Loops {
     pub fn is_per_row(&self, placement: &[Expr]) -> bool {
         let mut reduced = self.reduced.iter().flatten();
         !reduced.any(|&axis| placement.iter().any(|digit| digit.uses_var(axis as u32)))
+    }
+
+    /// Whether a placed value of this type was cropped, so that some points of the loops are past its end.
+    pub fn is_cropped(&self, ty: &Type) -> bool {
+        self.reduced.is_none() && ty.element_count() != element_count(&self.shape)
     }
 
     /// The placement of the results of `op`, given those of its operands that have one. `None` if it does not fit.
@@ -60,12 +67,15 @@ impl Loops {
                 placements.all(|placement| placement == whole).then(|| self.root_placement())
             }
             OpKind::View(view) if view.valid.is_empty() => {
-                let source = placed(data.operands[0])?;
+                let source_type = module.ty(data.operands[0]);
+                // Another view could move a point that is past the end back inside.
+                let source = placed(data.operands[0]).filter(|_| !self.is_cropped(source_type))?;
                 let whole = identity_index(&self.shape);
                 if view.shape == self.shape && view.map == source {
                     return Some(whole);
                 }
-                invert(view, module.ty(data.operands[0]).shape(), source)
+                let can_crop = self.reduced.is_none() || element_count(&view.shape) == source_type.element_count();
+                invert(view, source_type.shape(), source).filter(|_| can_crop)
             }
             _ => None,
         }
@@ -91,7 +101,7 @@ impl Digit {
             Atom::Symbol(_) => return None,
         };
         let whole = Self::of(binary.lhs.as_atom()?, stride)?;
-        let high_radix = whole.radix.exact_div(&binary.rhs)?;
+        let high_radix = whole.radix.ceil_div(&binary.rhs);
         match binary.op {
             BinaryOp::FloorDiv => Some(Self { unit: &whole.unit * &binary.rhs, radix: high_radix, ..whole }),
             BinaryOp::Mod => Some(Self { radix: binary.rhs.clone(), ..whole }),
@@ -100,7 +110,9 @@ impl Digit {
     }
 }
 
-/// The index at which `view` shows the source's element at `index`, if the view shows each element exactly once.
+/// The index at which `view` shows the source's element at `index`, if the view shows each element once.
+///
+/// A view of whole blocks may crop the last ones, and the index is then past its end for the elements that it leaves out.
 fn invert(view: &View, source: &[Expr], index: &[Expr]) -> Option<Vec<Expr>> {
     let mut position = linearize(&view.map, source);
     let mut digits = Vec::new();
@@ -112,9 +124,11 @@ fn invert(view: &View, source: &[Expr], index: &[Expr]) -> Option<Vec<Expr>> {
     }
     // The digits must make up each axis of the view, and also a position in the source.
     for (var, size) in view.shape.iter().enumerate() {
-        in_radix_order(digits.iter().filter(|digit| digit.var == var).collect(), |digit| &digit.unit, size)?;
+        let (_, total) = in_radix_order(digits.iter().filter(|digit| digit.var == var).collect(), |digit| &digit.unit)?;
+        size.is_at_most(total).then_some(())?;
     }
-    let digits = in_radix_order(digits.iter().collect(), |digit| &digit.stride, &element_count(source))?;
+    let (digits, _) = in_radix_order(digits.iter().collect(), |digit| &digit.stride)
+        .filter(|(_, total)| *total == element_count(source))?;
     let radixes: Vec<Expr> = digits.iter().map(|digit| digit.radix.clone()).collect();
     let mut inverse = vec![Expr::default(); view.shape.len()];
     for (digit, value) in digits.iter().zip(View::reshape(&radixes, source).source_index(index)) {
@@ -123,17 +137,13 @@ fn invert(view: &View, source: &[Expr], index: &[Expr]) -> Option<Vec<Expr>> {
     Some(inverse)
 }
 
-/// The digits from the highest down, if with these weights they count exactly to `total`.
-fn in_radix_order<'a>(
-    mut digits: Vec<&'a Digit>,
-    weight: impl Fn(&Digit) -> &Expr,
-    total: &Expr,
-) -> Option<Vec<&'a Digit>> {
+/// The digits from the highest down and how far they count, if with these weights they count without gap or overlap.
+fn in_radix_order(mut digits: Vec<&Digit>, weight: impl Fn(&Digit) -> &Expr) -> Option<(Vec<&Digit>, Expr)> {
     let (mut ordered, mut next_weight) = (Vec::new(), Expr::from(1));
     while !digits.is_empty() {
         let digit = digits.swap_remove(digits.iter().position(|digit| *weight(digit) == next_weight)?);
         next_weight = next_weight * &digit.radix;
         ordered.insert(0, digit);
     }
-    (next_weight == *total).then_some(ordered)
+    Some((ordered, next_weight))
 }
