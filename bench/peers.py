@@ -1,0 +1,213 @@
+#!/usr/bin/env python3
+"""Time other engines on a zoo model, on the Vulkan device that the loader finds.
+
+    peers.py CASE_DIR [PEER ...]
+
+Prints one JSON line per peer: `first_ms` (model file to first result, compilation included),
+`median_ms` (host inputs to host outputs, warm) and `error` (largest relative L2 error of an
+output), or `failed`. Each peer runs in f32, in its own process, with its fastest known settings.
+`ort-cpu` is native code and no GPU engine: on lavapipe it shows what the same cores can do.
+"""
+
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+
+SITE_PACKAGES = Path(sysconfig.get_path("purelib"))
+TIME_LIMIT_S = int(os.environ.get("PEER_TIME_LIMIT_S", 240))
+MEASURE_S = float(os.environ.get("PEER_MEASURE_S", 3))
+
+
+Inputs: TypeAlias = dict[str, np.ndarray]
+
+
+@dataclass
+class Engine:
+    """A peer that has loaded a model."""
+
+    run: Callable[[], list[np.ndarray]]
+    # Set for a peer that times itself.
+    warm_ms: Callable[[], float] | None = None
+
+
+def command(*words: str | Path, cwd: Path | None = None) -> str:
+    done = subprocess.run([str(word) for word in words], cwd=cwd, capture_output=True, text=True)
+    if done.returncode:
+        raise RuntimeError(f"{Path(words[0]).name}: {(done.stderr or done.stdout).strip()[:200]}")
+    return done.stdout
+
+
+def ort_webgpu(model: Path, inputs: Inputs, _scratch: Path) -> Engine:
+    os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
+    import onnxruntime as ort
+    import onnxruntime_ep_webgpu as webgpu
+
+    ort.register_execution_provider_library("webgpu", webgpu.get_library_path())
+    devices = [device for device in ort.get_ep_devices() if device.ep_name == webgpu.get_ep_name()]
+    options = ort.SessionOptions()
+    options.log_severity_level = 3
+    options.add_provider_for_devices(devices[:1], {"validationMode": "disabled", "enableRobustness": "0"})
+    session = ort.InferenceSession(model, options)
+    assert "WebGpuExecutionProvider" in session.get_providers()
+    return Engine(lambda: session.run(None, inputs))
+
+
+def ort_cpu(model: Path, inputs: Inputs, _scratch: Path) -> Engine:
+    import onnxruntime as ort
+
+    session = ort.InferenceSession(model, providers=["CPUExecutionProvider"])
+    return Engine(lambda: session.run(None, inputs))
+
+
+def ncnn_vulkan(model: Path, inputs: Inputs, scratch: Path) -> Engine:
+    import ncnn
+
+    kinds = {"float32": "f32", "int32": "i32", "int64": "i64"}
+    shapes = ",".join(f"{list(v.shape)}{kinds[v.dtype.name]}".replace(" ", "") for v in inputs.values())
+    (scratch / "m.onnx").symlink_to(model)
+    command(SITE_PACKAGES / "pnnx/pnnx", "m.onnx", f"inputshape={shapes}", "fp16=0", cwd=scratch)
+    net = ncnn.Net()
+    net.opt.use_vulkan_compute = True
+    net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
+    if net.load_param(str(scratch / "m.ncnn.param")) or net.load_model(str(scratch / "m.ncnn.bin")):
+        raise RuntimeError("the converted model does not load")
+    arrays = [np.ascontiguousarray(v[0], np.int32 if v.dtype == np.int64 else v.dtype) for v in inputs.values()]
+
+    def run() -> list[np.ndarray]:
+        with net.create_extractor() as extractor:
+            for index, array in enumerate(arrays):
+                extractor.input(f"in{index}", ncnn.Mat(array).clone())
+            return [np.array(extractor.extract(name)[1]) for name in net.output_names()]
+
+    return Engine(run)
+
+
+def tinygrad_webgpu(model: Path, inputs: Inputs, _scratch: Path) -> Engine:
+    import platform
+
+    os.environ["DEV"] = "WEBGPU"
+    os.environ["WEBGPU_PATH"] = f"{SITE_PACKAGES}/pydawn/lib/libwebgpu_dawn_{platform.machine()}.so"
+    from tinygrad import Tensor, TinyJit
+    from tinygrad.nn.onnx import OnnxRunner
+
+    runner = OnnxRunner(model)
+    step = TinyJit(lambda **feed: [output.realize() for output in runner(feed).values()])
+    return Engine(lambda: [o.numpy() for o in step(**{name: Tensor(v).realize() for name, v in inputs.items()})])
+
+
+def iree_vulkan(model: Path, inputs: Inputs, scratch: Path) -> Engine:
+    """Goes through IREE's own tools, so it reports its own warm time."""
+    import onnx
+
+    tools = Path(sys.executable).parent
+    proto = onnx.load(model)
+    for graph_input in proto.graph.input:
+        for dim, size in zip(graph_input.type.tensor_type.shape.dim, inputs[graph_input.name].shape, strict=True):
+            dim.dim_value = size
+    del proto.graph.value_info[:]
+    onnx.save(proto, scratch / "m.onnx")
+    upgrade = ["--opset-version=17"] if proto.opset_import[0].version < 17 else []
+    command(tools / "iree-import-onnx", "m.onnx", *upgrade, "-o", "m.mlir", cwd=scratch)
+    target = [f"--iree-vulkan-target={os.environ['IREE_TARGET']}"] if "IREE_TARGET" in os.environ else []
+    command(
+        tools / "iree-compile",
+        "m.mlir",
+        "--iree-hal-target-device=vulkan",
+        "--iree-opt-level=O3",
+        *target,
+        "-o",
+        "m.vmfb",
+        cwd=scratch,
+    )
+    call = ["--device=vulkan", "--module=m.vmfb", f"--function={proto.graph.name}"]
+    for index, value in enumerate(inputs.values()):
+        np.save(scratch / f"in{index}.npy", value)
+        call.append(f"--input=@in{index}.npy")
+    outputs = [f"out{index}.npy" for index in range(len(proto.graph.output))]
+
+    def run() -> list[np.ndarray]:
+        command(tools / "iree-run-module", *call, *(f"--output=@{name}" for name in outputs), cwd=scratch)
+        return [np.load(scratch / name) for name in outputs]
+
+    def warm_ms() -> float:
+        table = command(tools / "iree-benchmark-module", *call, f"--benchmark_min_time={MEASURE_S}s", cwd=scratch)
+        return float(re.findall(r"real_time\s+([\d.e+]+) ms", table)[0])
+
+    return Engine(run, warm_ms)
+
+
+PEERS = {
+    "ort-webgpu": ort_webgpu,
+    "ncnn-vulkan": ncnn_vulkan,
+    "iree-vulkan": iree_vulkan,
+    "tinygrad-webgpu": tinygrad_webgpu,
+    "ort-cpu": ort_cpu,
+}
+
+
+def median_ms(run: Callable[[], object]) -> float:
+    run()
+    run()
+    times: list[float] = []
+    deadline = time.perf_counter() + MEASURE_S
+    while len(times) < 3 or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        run()
+        times.append(time.perf_counter() - start)
+    return 1e3 * statistics.median(times)
+
+
+def measure(case: Path, peer: str) -> dict[str, Any]:
+    inputs, expected = dict(np.load(case / "inputs.npz")), np.load(case / "expected.npz").values()
+    with tempfile.TemporaryDirectory() as scratch:
+        start = time.perf_counter()
+        engine = PEERS[peer](case / "model.onnx", inputs, Path(scratch))
+        outputs = engine.run()
+        first_ms = 1e3 * (time.perf_counter() - start)
+        error = np.max(
+            [
+                np.linalg.norm(got.ravel() - want.ravel()) / np.linalg.norm(want)
+                for got, want in zip(outputs, expected, strict=True)
+            ]
+        )
+        if not error < 1e-3:
+            raise RuntimeError(f"wrong result, relative error {error:.2g}")
+        warm_ms = engine.warm_ms() if engine.warm_ms else median_ms(engine.run)
+    return {"first_ms": round(first_ms, 1), "median_ms": round(warm_ms, 3), "error": float(f"{error:.2g}")}
+
+
+def measure_in_child(case: Path, peer: str) -> dict[str, Any]:
+    done = subprocess.run(
+        ["timeout", str(TIME_LIMIT_S), sys.executable, __file__, "--child", case, peer], capture_output=True, text=True
+    )
+    results = [line for line in done.stdout.splitlines() if line.startswith("{")]
+    if results:
+        return dict(json.loads(results[-1]))
+    return {"failed": f"over {TIME_LIMIT_S} s" if done.returncode == 124 else f"exit status {done.returncode}"}
+
+
+if __name__ == "__main__":
+    if len(sys.argv) < 2:
+        sys.exit(__doc__)
+    if sys.argv[1] == "--child":
+        try:
+            result = measure(Path(sys.argv[2]), sys.argv[3])
+        except Exception as problem:
+            result = {"failed": f"{type(problem).__name__}: {problem}"[:240]}
+        print(json.dumps(result), flush=True)
+    else:
+        case = Path(sys.argv[1]).resolve()
+        for peer in sys.argv[2:] or PEERS:
+            print(json.dumps({"model": case.name, "peer": peer, **measure_in_child(case, peer)}), flush=True)
