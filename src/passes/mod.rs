@@ -11,6 +11,7 @@ mod layouts;
 mod long_rows;
 mod name_sizes;
 mod split;
+mod wide_weights;
 mod winograd;
 
 pub(crate) use caches::{Cache, store_caches};

@@ -25,7 +25,10 @@ pub(super) fn longest_sum(target: &Target) -> i64 {
 pub(super) fn split(module: &mut Module, op: Op, target: &Target) -> Result<Vec<Op>> {
     match module[op].kind.clone() {
         OpKind::Reduce(reduction) => split_reduction(module, op, &reduction, target),
-        OpKind::Contract(loops) => split_contraction(module, op, &loops, target),
+        OpKind::Contract(loops) => match super::wide_weights::split_wide_weights(module, op, &loops, target)? {
+            parts if parts.is_empty() => split_contraction(module, op, &loops, target),
+            parts => Ok(parts),
+        },
         OpKind::Scan(scan) => super::long_rows::split_scan(module, op, &scan, target),
         OpKind::Sort => super::long_rows::split_sort(module, op, target),
         OpKind::Concat(axis) => split_concat(module, op, axis, target),

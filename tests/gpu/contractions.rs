@@ -151,3 +151,12 @@ fn infinities_reach_only_their_own_row() {
     })
     .check(Tolerance::EXACT);
 }
+
+#[test]
+fn weights_over_the_binding_limit() {
+    Program::new(&[tensor([5, 12], F32)], |b, x| {
+        let weights = b.weights(x[0], &[1999, 12]);
+        Ok(vec![b.einsum("mk,nk->mn", x[0], weights)?])
+    })
+    .check(Tolerance::EXACT);
+}

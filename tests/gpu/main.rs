@@ -3,6 +3,7 @@
 mod contractions;
 mod convolutions;
 mod embedding;
+mod fusion;
 mod harness;
 mod kernels;
 mod memory;

@@ -49,7 +49,10 @@ impl Kernel<'_> {
         for together in conditions.chunk_by(|a, b| a == b) {
             let range = done..done + together.len();
             done = range.end;
-            let part = computed.iter().map(|(&root, held)| (root, held[range.clone()].to_vec())).collect();
+            let part = computed
+                .iter()
+                .map(|(&root, held)| (root, held.iter().copied().cycle().skip(range.start).take(range.len()).collect()))
+                .collect();
             self.when(together[0], |kernel| kernel.store(value, binding, &indices[range], &part));
         }
     }

@@ -1,0 +1,113 @@
+//! What must not cost a dispatch or a pipeline of its own.
+
+use gridloom::ir::ScalarOp::{AddF, DivF, Erf, MaximumF, MulF, Rsqrt, SubF};
+use gridloom::ir::ScalarType::F32;
+use gridloom::ir::{Builder, Convolution, Expr, Type, Value, View};
+use gridloom::{Model, Result, Session, Tensor};
+
+use crate::harness::{Program, TensorBuilder, Tolerance, roomy_devices, symbol, tensor};
+
+/// Runs `session` on zeros of this shape, and returns how many dispatches that took.
+fn dispatches(session: &mut Session, shape: &[usize]) -> usize {
+    let zeros = Tensor::new(shape, vec![0f32; shape.iter().product()]).unwrap();
+    session.run([("arg0", &zeros)]).unwrap();
+    session.statistics().dispatches
+}
+
+fn sessions(program: &Program) -> impl Iterator<Item = Session> {
+    let model = Model::from_module(program.module.clone()).unwrap();
+    roomy_devices().into_iter().map(move |device| model.session(&device.gpu).unwrap())
+}
+
+const WIDTH: usize = 32;
+
+fn linear(b: &mut Builder<'_>, x: Value) -> Result<Value> {
+    let (weights, bias) = (b.weights(x, &[WIDTH, WIDTH]), b.weights(x, &[WIDTH]));
+    let product = b.einsum("bsk,kn->bsn", x, weights)?;
+    let scaled = b.with_number(DivF, product, 16.0)?;
+    b.combine(AddF, scaled, bias)
+}
+
+fn layer_norm(b: &mut Builder<'_>, x: Value) -> Result<Value> {
+    let mean = |b: &mut Builder<'_>, x| b.sum(x, &[2]).and_then(|sum| b.with_number(DivF, sum, WIDTH as f64));
+    let centre = mean(b, x)?;
+    let centred = b.combine(SubF, x, centre)?;
+    let squares = b.combine(MulF, centred, centred)?;
+    let variance = mean(b, squares)?;
+    let scale = b.scalar(Rsqrt, &[variance])?;
+    b.combine(MulF, centred, scale)
+}
+
+/// Seven products, a softmax and a norm, over a batch and a length that are unknown.
+fn transformer_layer() -> Program {
+    let (batch, length, width) = (symbol(0), symbol(1), Expr::from(WIDTH as i64));
+    Program::new(&[Type::tensor([batch.clone(), length.clone(), width], F32)], |b, x| {
+        let mut heads = Vec::new();
+        for _ in 0..3 {
+            let projected = linear(b, x[0])?;
+            let split = b.reshape(projected, [batch.clone(), length.clone(), 4.into(), 8.into()])?;
+            heads.push(b.transpose(split, &[0, 2, 1, 3])?);
+        }
+        let scores = b.einsum("bhqd,bhkd->bhqk", heads[0], heads[1])?;
+        let scores = b.with_number(DivF, scores, 64.0)?;
+        let attention = b.softmax(scores, 3)?;
+        let mixed = b.einsum("bhqk,bhkd->bhqd", attention, heads[2])?;
+        let mixed = b.transpose(mixed, &[0, 2, 1, 3])?;
+        let merged = b.reshape(mixed, b.shape(x[0]))?;
+        let projected = linear(b, merged)?;
+        let residual = b.combine(AddF, projected, x[0])?;
+        let normal = layer_norm(b, residual)?;
+        let hidden = linear(b, normal)?;
+        let gate = b.scalar(Erf, &[hidden])?;
+        Ok(vec![b.combine(MulF, hidden, gate)?])
+    })
+}
+
+#[test]
+fn a_transformer_layer_is_right_at_any_size() {
+    transformer_layer().at(&[1, 1]).at(&[3, 1]).at(&[2, 7]).at(&[1, 37]).check(Tolerance::F32);
+}
+
+#[test]
+fn a_transformer_layer_takes_a_dispatch_for_each_root_and_no_pipeline_for_a_new_size() {
+    for mut session in sessions(&transformer_layer()) {
+        assert_eq!([dispatches(&mut session, &[1, 1, WIDTH]), dispatches(&mut session, &[1, 9, WIDTH])], [9, 9]);
+        let pipelines = session.statistics().pipelines;
+        for (batch, length) in [(1, 2), (8, 1), (3, 3), (2, 64), (8, 17), (1, 256)] {
+            assert_eq!(dispatches(&mut session, &[batch, length, WIDTH]), 9);
+        }
+        assert_eq!(session.statistics().pipelines, pipelines);
+    }
+}
+
+#[test]
+fn padding_bias_residual_activation_and_pixel_shuffle_are_part_of_a_convolution() {
+    let program = Program::new(&[tensor([1, 12, 9, 10], F32)], |b, x| {
+        let (filter, bias) = (b.weights(x[0], &[12, 12, 3, 3]), b.weights(x[0], &[12, 1, 1]));
+        let padded = b.pad(x[0], &[(1, 1), (1, 1)])?;
+        let sums = b.convolve(padded, filter, Convolution { strides: vec![1, 1], dilations: vec![1, 1], groups: 1 })?;
+        let biased = b.combine(AddF, sums, bias)?;
+        let residual = b.combine(AddF, biased, x[0])?;
+        let shuffle = View::new([3.into(), 18.into(), 20.into()], |at| {
+            let channel = &at[0] * 4 + at[1].modulo(2) * 2 + at[2].modulo(2);
+            vec![0.into(), channel, at[1].floor_div(2), at[2].floor_div(2)]
+        });
+        let image = b.view(residual, shuffle)?;
+        Ok(vec![b.with_number(MaximumF, image, 0.0)?])
+    });
+    sessions(&program).for_each(|mut session| assert_eq!(dispatches(&mut session, &[1, 12, 9, 10]), 1));
+    program.check(Tolerance::EXACT);
+}
+
+/// Recomputing each step in both of its readers would double the kernel forty times.
+#[test]
+fn a_long_stencil_is_not_recomputed_for_each_path() {
+    Program::new(&[tensor([50], F32)], |b, x| {
+        let step = |row: Value, length: i64| {
+            let [left, right] = [0, 1].map(|shift| b.view(row, View::new([length.into()], |at| vec![&at[0] + shift])));
+            b.combine(MaximumF, left?, right?)
+        };
+        Ok(vec![(10..50).rev().try_fold(x[0], step)?])
+    })
+    .check(Tolerance::EXACT);
+}
