@@ -5,7 +5,7 @@ use gridloom::ir::ScalarType::F32;
 use gridloom::ir::{Builder, Convolution, Expr, Type, Value, View};
 use gridloom::{Model, Result, Session, Tensor};
 
-use crate::harness::{Program, TensorBuilder, Tolerance, roomy_devices, symbol, tensor};
+use crate::harness::{Program, TensorBuilder, Tolerance, random_elements, roomy_devices, symbol, tensor};
 
 /// Runs `session` on zeros of this shape, and returns how many dispatches that took.
 fn dispatches(session: &mut Session, shape: &[usize]) -> usize {
@@ -21,8 +21,9 @@ fn sessions(program: &Program) -> impl Iterator<Item = Session> {
 
 const WIDTH: usize = 32;
 
-fn linear(b: &mut Builder<'_>, x: Value) -> Result<Value> {
-    let (weights, bias) = (b.weights(x, &[WIDTH, WIDTH]), b.weights(x, &[WIDTH]));
+fn linear(b: &mut Builder<'_>, x: Value, seed: u64) -> Result<Value> {
+    let weights = b.elements(random_elements(&mut fastrand::Rng::with_seed(seed), F32, &[WIDTH, WIDTH]));
+    let bias = b.weights(x, &[WIDTH]);
     let product = b.einsum("bsk,kn->bsn", x, weights)?;
     let scaled = b.with_number(DivF, product, 16.0)?;
     b.combine(AddF, scaled, bias)
@@ -43,8 +44,8 @@ fn transformer_layer() -> Program {
     let (batch, length, width) = (symbol(0), symbol(1), Expr::from(WIDTH as i64));
     Program::new(&[Type::tensor([batch.clone(), length.clone(), width], F32)], |b, x| {
         let mut heads = Vec::new();
-        for _ in 0..3 {
-            let projected = linear(b, x[0])?;
+        for seed in 0..3 {
+            let projected = linear(b, x[0], seed)?;
             let split = b.reshape(projected, [batch.clone(), length.clone(), 4.into(), 8.into()])?;
             heads.push(b.transpose(split, &[0, 2, 1, 3])?);
         }
@@ -54,10 +55,10 @@ fn transformer_layer() -> Program {
         let mixed = b.einsum("bhqk,bhkd->bhqd", attention, heads[2])?;
         let mixed = b.transpose(mixed, &[0, 2, 1, 3])?;
         let merged = b.reshape(mixed, b.shape(x[0]))?;
-        let projected = linear(b, merged)?;
+        let projected = linear(b, merged, 3)?;
         let residual = b.combine(AddF, projected, x[0])?;
         let normal = layer_norm(b, residual)?;
-        let hidden = linear(b, normal)?;
+        let hidden = linear(b, normal, 4)?;
         let gate = b.scalar(Erf, &[hidden])?;
         Ok(vec![b.combine(MulF, hidden, gate)?])
     })
