@@ -3,6 +3,14 @@
 use super::expr::{Atom, Symbol};
 use super::{Expr, Module, Op, OpKind};
 
+impl Expr {
+    /// Whether this size has a symbol that can be zero. The ONNX importer gives those to the sizes that are known only
+    /// partway through a run, which pinning the inputs cannot decide.
+    pub fn is_late(&self) -> bool {
+        self.any_atom(|atom| matches!(atom, Atom::Symbol(symbol) if symbol.can_be_zero))
+    }
+}
+
 impl Module {
     /// Whether `op` may be what gives a size symbol its value.
     pub fn may_bind_sizes(&self, op: Op) -> bool {

@@ -46,7 +46,9 @@ fn split_reduction(module: &mut Module, op: Op, reduction: &Reduction, target: &
     let should_split = match length.as_constant() {
         Some(length) => length > longest_sum(target) || (has_few_rows && length > 4 * REDUCTION_PART),
         // A product of unknown sizes, such as the pixels of an image, is likely to be long.
-        None => has_few_rows && length.terms().iter().any(|term| term.factors.len() > 1),
+        None if length.terms().iter().any(|term| term.factors.len() > 1) => has_few_rows,
+        // One that data decides cannot be pinned if it turns out to pass the loop budget.
+        None => has_few_rows && target.loop_budget.is_some() && length.is_late(),
     };
     if !should_split {
         return Ok(Vec::new());

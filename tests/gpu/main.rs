@@ -7,6 +7,7 @@ mod fusion;
 mod harness;
 mod kernels;
 mod memory;
+mod order;
 mod random_graphs;
 mod reductions;
 mod scalar_ops;

@@ -4,6 +4,7 @@ mod control;
 mod files;
 mod models;
 mod operators;
+mod order;
 mod pad;
 mod random;
 mod recurrent;

@@ -154,6 +154,11 @@ impl Evaluator<'_> {
         if bound.iter().any(|&(buffer, &access)| access == Access::Write && bound.contains(&(buffer, &Access::Read))) {
             return Err(self.failure(op, "one buffer is bound both for reading and for writing"));
         }
+        if entry_point.zeroed && matches!(module[op].kind, OpKind::Dispatch(_)) {
+            for (&result, _) in bound.iter().filter(|(_, access)| **access == Access::Write).copied() {
+                self.buffers.get_mut(result).into_iter().for_each(|result| result.bytes.fill(0));
+            }
+        }
         let (body, place) = (module.body(kernel), format!("{}: {entry}", module[op].location));
         let launch = Launch { module, body, entry_point, subgroup_size: self.subgroup_size };
         launch

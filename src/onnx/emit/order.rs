@@ -119,19 +119,4 @@ impl<'e> Array<'e> {
     pub fn true_positions(self) -> Self {
         self.flatten().unsqueeze(0).true_columns().flatten()
     }
-
-    /// What `round` makes of this tensor, again and again on the host, until it also gives false.
-    ///
-    /// It gets the number of rounds before it, as a late size.
-    pub fn repeat_until_false(self, round: impl FnOnce(Self, Expr) -> [Self; 2]) -> Self {
-        let (emitter, types) = (self.emitter, [(self.ty(), self.unsigned), (Type::INDEX, true)]);
-        let first = [self.value, emitter.index(&0.into()).value];
-        let op = emitter.build(|builder| builder.push(OpKind::While, &first, [types[0].0.clone(), Type::INDEX]));
-        emitter.region(op, OpKind::Condition, types.clone().into_iter(), |state| {
-            let [next, goes_on] = round(state[0], state[1].bound_size());
-            vec![goes_on.single().at(&[]), next, state[1] + 1]
-        });
-        emitter.region(op, OpKind::ScfYield, types.into_iter(), <[Self]>::to_vec);
-        self.with_value(emitter.build(|builder| builder.module[op].results[0]))
-    }
 }

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Array, Emitter};
 use crate::DType;
-use crate::ir::expr::{Atom, Symbol};
+use crate::ir::expr::Symbol;
 use crate::ir::{Block, Expr, OpKind, Value};
 
 /// The sizes that the program learns while it runs.
@@ -13,13 +13,6 @@ pub(super) struct LateSizes {
     count: u32,
     /// What was read from each element of a tensor, by the block in which that is known.
     read: FxHashMap<(Block, Value, usize), Expr>,
-}
-
-impl Expr {
-    /// Whether this size is known only partway through a run, so that pinning the inputs cannot decide it.
-    pub(in crate::onnx) fn is_late(&self) -> bool {
-        self.any_atom(|atom| matches!(atom, Atom::Symbol(symbol) if symbol.can_be_zero))
-    }
 }
 
 impl Emitter {

@@ -6,8 +6,7 @@
 use super::selection::indices_at;
 use super::{Array, Node, Result};
 use crate::DType;
-use crate::ir::Expr;
-use crate::onnx::emit::Combiner;
+use crate::onnx::emit::{Combiner, Item};
 
 /// The words of a mask with a bit for each box of a block.
 const WORDS: i64 = 4;
@@ -37,7 +36,7 @@ pub fn non_max_suppression(node: Node) -> Result<Array> {
         columns.take_along(1, keys.replace(columns.less(0), keys.with_bits(keys.identity(Combiner::Min))).sort_order());
     let sorted =
         boxes.take_along(1, columns.max(0).unsqueeze(2).broadcast(&[columns.shape(), vec![4.into()]].concat()));
-    let is_kept = keep(sorted, columns.greater_or_equal(0), most, most_overlap);
+    let is_kept = keep(sorted, columns.greater_or_equal(0), most, most_overlap)?;
 
     let is_chosen = is_kept & is_kept.cast(DType::I32).scan(Combiner::Sum, 1).cast(DType::I64).less_or_equal(most);
     let chosen = (columns + columns.positions(0) * &count).flatten().take(0, is_chosen.true_positions());
@@ -61,24 +60,29 @@ fn overlap<'e>(boxes: Array<'e>, others: Array<'e>, most: Array<'e>) -> Array<'e
 }
 
 /// Which of the sorted `boxes` no kept one before them overlaps, as far as it takes to keep `most` in each row.
-fn keep<'e>(boxes: Array<'e>, is_candidate: Array<'e>, most: Array<'e>, most_overlap: Array<'e>) -> Array<'e> {
-    let (rows, count) = (boxes.size(0), boxes.size(1));
-    is_candidate.with_bits(0).broadcast(&is_candidate.shape()).repeat_until_false(|is_kept, round| {
-        let done: Expr = (round * BLOCK).lesser(&count);
+fn keep<'e>(boxes: Array<'e>, is_candidate: Array<'e>, most: Array<'e>, most_overlap: Array<'e>) -> Result<Array<'e>> {
+    let (emitter, rows, count) = (boxes.emitter, boxes.size(0), boxes.size(1));
+    let first = [emitter.number(DType::Bool, 1.0), is_candidate.with_bits(0).broadcast(&is_candidate.shape())];
+    let last = emitter.repeat(Some(&count.ceil_div(BLOCK)), first.map(Item::from).into(), |round, state| {
+        let (is_kept, done) = (emitter.tensor(&state[1])?, (round * BLOCK).lesser(&count));
         let [block, is_open] = [boxes, is_candidate].map(|all| all.shifted(1, -&done, BLOCK, 0));
         let hits = overlap(block, boxes.slice(1, 0, &done), most_overlap) & is_kept.slice(1, 0, &done).unsqueeze(1);
         let is_open = is_open & hits.cast(DType::I32).sum(&[2]).squeeze(&[2]).equals(0);
 
-        let bits = boxes.emitter.iota(&32.into(), DType::U32);
+        let bits = emitter.iota(&32.into(), DType::U32);
         let rivals = overlap(block, block, most_overlap).cast(DType::U32).split_axis(2, WORDS);
         let words = keep_in_block(is_open, (rivals << bits).sum(&[3]).squeeze(&[3]));
         let is_kept = is_kept
-            | ((words.unsqueeze(2) >> bits) & 1).differs(0).reshape([rows, BLOCK.into()]).shifted(1, &done, &count, 0);
+            | ((words.unsqueeze(2) >> bits) & 1)
+                .differs(0)
+                .reshape([rows.clone(), BLOCK.into()])
+                .shifted(1, &done, &count, 0);
 
         let wants_more = is_kept.cast(DType::I32).sum(&[1]).cast(DType::I64).less(most);
         let goes_on = wants_more & is_candidate.shifted(1, -done - BLOCK, 1, 0);
-        [is_kept, goes_on.cast(DType::I32).sum(&[0]).greater(0)]
-    })
+        Ok(vec![goes_on.cast(DType::I32).sum(&[0]).greater(0).single().into(), is_kept.into()])
+    })?;
+    emitter.tensor(&last[1])
 }
 
 /// The mask of the boxes that are open, and have no kept one among their `rivals`, which is a mask for each.

@@ -123,6 +123,14 @@ impl<'a> Memory<'a> {
                 }
                 None
             }
+            (OpKind::AtomicMax, [least, address @ ..]) => {
+                for &lane in active {
+                    // It counts as a read, since it races with a store but not with its like.
+                    let (buffer, at) = self.access(address, lane, 1, 0, false)?;
+                    buffer.write(at, buffer.read(at).max(least[lane]));
+                }
+                None
+            }
             (kind, _) => return Err(format!("{} cannot be evaluated in a kernel", kind.name())),
         })
     }
