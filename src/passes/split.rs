@@ -80,7 +80,7 @@ fn split_reduction(module: &mut Module, op: Op, reduction: &Reduction, target: &
     }
     let results = values.iter().map(|&value| b.reshape(value, row_shape.clone())).collect::<Result<Values>>()?;
     module.replace_op(op, &results);
-    Ok(vec![level])
+    Ok(length.as_constant().map(|_| level).into_iter().collect())
 }
 
 pub(super) fn copy_body(module: &mut Module, from: Op, to: Op) {

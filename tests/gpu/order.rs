@@ -1,13 +1,13 @@
 //! Scans, sorts, scatters, and sizes that are read back.
 
-use gridloom::ir::ScalarOp::{AddF, AddI, IndexCast, MulI};
+use gridloom::ir::ScalarOp::{AddF, AddI, IndexCast, MulI, OrI};
 use gridloom::ir::ScalarType::{self, F32, I32, I64};
 use gridloom::ir::eval::Evaluator;
 use gridloom::ir::expr::Symbol;
 use gridloom::ir::{Builder, Elements, Expr, Module, OpKind, Reduction, Type, Value, Values, View};
-use gridloom::{Model, Options, Phase, Result};
+use gridloom::{Model, Options, Phase, Result, Target};
 
-use crate::harness::{Program, TensorBuilder, Tolerance, roomy_devices, symbol, tensor};
+use crate::harness::{Program, TensorBuilder, Tolerance, roomy_devices, run_module, symbol, tensor};
 
 fn scan(
     b: &mut Builder<'_>,
@@ -29,7 +29,7 @@ fn running_sum(b: &mut Builder<'_>, x: Value, axis: usize) -> Result<Vec<Value>>
 /// Composes the maps `x -> a * x + c`, which shows any change of order.
 fn compose(b: &mut Builder<'_>, x: &[Value]) -> Result<Vec<Value>> {
     let one = b.splat(&b.ty(x[0]).clone(), 1)?;
-    let odd = b.scalar(gridloom::ir::ScalarOp::OrI, &[x[0], one])?;
+    let odd = b.scalar(OrI, &[x[0], one])?;
     scan(b, &[odd, x[1]], (1, &[1, 0]), |b, all| {
         let carried = b.scalar(MulI, &[all[2], all[1]])?;
         Ok([b.scalar(MulI, &[all[0], all[2]])?, b.scalar(AddI, &[carried, all[3]])?].into_iter().collect())
@@ -112,8 +112,7 @@ fn with_count(count: i32) -> Vec<Elements> {
 #[test]
 fn nothing_uses_a_size_before_it_is_bound() {
     bound_size().on(with_count(4)).on(with_count(0)).on(with_count(40)).check(Tolerance::EXACT);
-    let failure =
-        crate::harness::run_module(&bound_size().module, &roomy_devices()[0].gpu, &[with_count(-1)]).unwrap_err();
+    let failure = run_module(&bound_size().module, &roomy_devices()[0].gpu, &[with_count(-1)]).unwrap_err();
     assert!(failure.to_string().contains("less than 0"), "{failure}");
 }
 
@@ -129,7 +128,7 @@ fn the_text_of_each_phase_evaluates_alike() {
     let expected = Evaluator::new(&program.module).run(&inputs).unwrap();
     let model = Model::from_module(program.module).unwrap();
     for phase in [Phase::Optimized, Phase::Dispatch, Phase::Kernels, Phase::Sequencer] {
-        let text = model.compile(&gridloom::Target::baseline(), phase, &Options::default()).unwrap().to_string();
+        let text = model.compile(&Target::baseline(), phase, &Options::default()).unwrap().to_string();
         assert_eq!(Evaluator::new(&Module::parse(&text).unwrap()).run(&inputs).unwrap(), expected, "{phase:?}");
     }
 }

@@ -43,14 +43,10 @@ fn scatters_reduce_or_keep_the_last() {
 
 #[test]
 fn a_write_out_of_range_fails_the_run() {
-    for operator in ["ScatterElements", "TensorScatter"] {
-        let nodes = match operator {
-            "TensorScatter" => "y = TensorScatter(a, b, c, axis=1)",
-            _ => "i = Unsqueeze(c, [0])\ny = ScatterElements(a, i, b, axis=1)",
-        };
-        let model = load(&model("a: f32[1 3], b: f32[1 1], c: i64[1] -> y: f32", nodes)).unwrap();
+    for nodes in ["y = ScatterElements(a, b, c)", "i = Unsqueeze(b, [0])\ny = ScatterND(a, i, c, reduction=add)"] {
+        let mut session = session(&load(&model("a: f32[3], b: i64[1], c: f32[1] -> y: f32", nodes)).unwrap()).unwrap();
         for index in [3, -4, 1 << 32] {
-            assert_fails(run(&model, &[counting(&[1, 3]), counting(&[1, 1]), list(&[index])]), &["out of range"]);
+            assert_fails(run_in(&mut session, &[counting(&[3]), list(&[index]), counting(&[1])]), &["out of range"]);
         }
     }
 }

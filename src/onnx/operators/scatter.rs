@@ -12,7 +12,6 @@ pub const OPERATORS: &[Operator] = &[
     op("Scatter", scatter_elements).with(&["axis"]),
     op("ScatterElements", scatter_elements).with(&["axis", REDUCTION]),
     op("ScatterND", scatter_nd).with(&[REDUCTION]),
-    op("TensorScatter", tensor_scatter).with(&["axis mode=linear|circular"]),
     op("MaxUnpool", max_unpool).with(&["kernel_shape strides pads"]),
 ];
 
@@ -104,26 +103,6 @@ fn scatter<'e>(x: Array<'e>, depth: usize, targets: Array<'e>, updates: Array<'e
     let (high, low) = (total(first >> 32, terms >> 32), total(first & 0xffff_ffff, terms & 0xffff_ffff));
     let quotient = high.floor_div(shares);
     merged(writers, ((quotient << 32) + (((high - quotient * shares) << 32) + low).floor_div(shares)).cast_like(x))
-}
-
-fn tensor_scatter(node: Node) -> Result<Array> {
-    let [cache, update] = node.inputs()?;
-    let (axis, is_circular) = (cache.axis(node.get_or("axis", -2))?, node.get_or("mode", "linear") == "circular");
-    node.ensure(axis > 0, "its axis cannot be that of the batch")?;
-    let (capacity, length) = (cache.size(axis), update.size(axis));
-    node.emitter.require_at_most(&length, &capacity, || format!("{update} does not fit in {cache}"));
-    let starts = node.optional(2).map_or(node.emitter.number(DType::I64, 0.0), |starts| starts.cast(DType::I64));
-    let starts = node.emitter.generate(&[cache.size(0)], &[starts.broadcast(&[cache.size(0)])], |index, tensors| {
-        let start = tensors[0].at(index);
-        let fits = start.greater_or_equal(0)
-            & (if is_circular { start } else { start.like(&(&capacity - &length)) }).greater_or_equal(start);
-        fits.assert("a write index is out of range");
-        if is_circular { start % &capacity.greater(1) } else { start }.cast(DType::I32)
-    });
-    let step = cache.positions(axis) - starts.along(0, cache.rank());
-    let step = step.replace(step.less(0), step + &capacity);
-    let update = update.conform(&replaced(&cache.shape(), axis, [length.clone()])).shifted(axis, 0, &capacity, 0);
-    Ok(step.less(&length).select(update.take_along(axis, step.broadcast(&cache.shape())), cache))
 }
 
 fn max_unpool(node: Node) -> Result<Array> {
