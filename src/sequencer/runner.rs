@@ -28,6 +28,8 @@ pub struct Runner {
     /// The staging buffer of the last readback.
     staging: Option<Buffer>,
     uploads: Uploads,
+    /// Whether a run has submitted work whose status has not been read.
+    is_midway: bool,
 }
 
 impl Runner {
@@ -40,6 +42,7 @@ impl Runner {
             plans: Recent::default(),
             staging: None,
             uploads: Uploads::default(),
+            is_midway: false,
             device,
         })
     }
@@ -49,6 +52,11 @@ impl Runner {
         let buffers = self.staging.iter().chain([&self.status.buffer]).map(Buffer::bytes);
         let plans = self.plans.values().map(|plan| plan.bytes());
         buffers.chain(plans).sum::<u64>() + self.pool.bytes() + self.uploads.bytes()
+    }
+
+    /// Forgets a run that was left midway, so that the next is not blamed for what failed in it.
+    pub fn abandon(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.is_midway) { self.clear_status() } else { Ok(()) }
     }
 
     /// A run that repeats an earlier one with the same arguments, if its plan is still there.
@@ -111,6 +119,7 @@ impl Runner {
             }
         }
         let (device, uploads) = (&self.device, &mut self.uploads);
+        self.is_midway = true;
         execution.upload(device)?;
         if execution.times.is_some() {
             device.submit(|encoder| execution.encode(device, uploads, encoder, 0))??;
@@ -163,13 +172,17 @@ impl Runner {
     /// The bytes of a readback whose last span is the status word, unless that says that a kernel failed.
     fn collect(&mut self, readback: Readback) -> Result<Vec<Bytes>> {
         let (mut data, staging) = readback.finish()?;
-        self.staging = Some(staging);
+        (self.staging, self.is_midway) = (Some(staging), false);
         self.check(&data.pop().unwrap_or_default())?;
         Ok(data)
     }
 
     fn check(&self, word: &[u8]) -> Result<()> {
-        self.status.check(word).or_else(|error| self.device.write(&self.status.buffer, 0, &[0; 4]).and(Err(error)))
+        self.status.check(word).or_else(|error| self.clear_status().and(Err(error)))
+    }
+
+    fn clear_status(&self) -> Result<()> {
+        self.device.write(&self.status.buffer, 0, &[0; 4])
     }
 }
 

@@ -134,6 +134,7 @@ impl Session {
     /// Checks `bindings`, and plans a run. Only compiling a new program uploads weights, which may submit.
     fn begin(&mut self, bindings: &Bindings, may_upload: bool) -> Result<Run> {
         self.current = None;
+        self.runner.abandon()?;
         self.plan(&self.ports(bindings)?, Pinning::Fixed, may_upload)
     }
 

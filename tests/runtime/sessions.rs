@@ -79,6 +79,11 @@ fn an_index_out_of_range_names_its_node_and_the_session_goes_on() {
         assert!(matches!(&error, Error::Run(message) if message.starts_with(&format!("node {node:?}"))), "{error}");
     }
     assert_eq!(floats(&gather(3, 0).unwrap()[0]), [1.0, 3.0]);
+
+    let (x, good, bad) = (ramp(&[4]), vector(&[1i64, 2]), vector(&[1i64, 4]));
+    session.start([("x", &x), ("i", &bad), ("j", &bad)]).unwrap();
+    assert!(session.step(1).unwrap().is_none());
+    assert!(run(&mut session, &[x, good.clone(), good]).is_ok(), "an abandoned run's failure is forgotten");
 }
 
 #[test]

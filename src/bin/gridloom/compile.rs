@@ -3,7 +3,7 @@
 use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use gridloom::ir::{Module, OpKind};
 use gridloom::lower_to_wgsl::to_naga;
 use gridloom::{Model, Phase, Target};
@@ -54,6 +54,7 @@ pub fn run(Args { model: args, emit, output }: Args) -> Result<()> {
     };
     let module = match &args.inputs[..] {
         [] => model.compile(&target, phase, &args.options())?,
+        _ if !args.dims.is_empty() => bail!("--input fixes every size, so leave out --dim"),
         words => model.compile_for(&target, phase, Inputs::read(words, model.inputs())?.iter())?,
     };
     match (emit, output) {
