@@ -3,16 +3,17 @@
 use gridloom::Result;
 use gridloom::ir::ScalarOp::*;
 use gridloom::ir::ScalarType::{self, F16, F32, I8, I32, I64};
-use gridloom::ir::{Contraction, Convolution, Expr, FloatPredicate, IntPredicate, Value, View};
+use gridloom::ir::{Contraction, Convolution, Expr, FloatPredicate, IntPredicate, OpKind, Reduction, Value, View};
 
 use super::graph::{Graph, Node, epsilon, largest, random_size};
 use crate::harness::TensorBuilder;
 
 type Step = fn(&mut Graph<'_, '_>, Node) -> Option<Result<Node>>;
 
+/// The steps that real models have most of are listed more than once.
 pub const STEPS: &[Step] = &[
     arithmetic, arithmetic, arithmetic, activation, choose, cast, transpose, reshape, broadcast, slice, pad, concat,
-    gather, reduce, reduce, center, pool, softmax, contract, contract, convolve, convolve,
+    gather, reduce, reduce, center, pool, softmax, scan, sort, scatter, contract, contract, convolve, convolve,
 ];
 
 fn is_never_empty(size: &Expr) -> bool {
@@ -221,6 +222,49 @@ fn softmax(graph: &mut Graph<'_, '_>, x: Node) -> Option<Result<Node>> {
     let (axis, ty) = (graph.axis(x)?, Some(graph.element(x)).filter(|ty| ty.is_float())?);
     let error = (2.0 * x.error).exp_m1() + 8.0 * epsilon(ty) + 30.0 * epsilon(F32);
     Some(graph.b.softmax(x.value, axis).map(|value| Node { value, bound: 1.0, error }))
+}
+
+/// Running sums along an axis.
+fn scan(graph: &mut Graph<'_, '_>, x: Node) -> Option<Result<Node>> {
+    let (axis, element) = (graph.axis(x)?, graph.element(x));
+    let terms = largest(&graph.shape(x)[axis]);
+    // The reference adds one term at a time, and so may round as many times.
+    let rounding = if x.error == 0.0 { 0.0 } else { terms as f64 * epsilon(element) };
+    let ones = Node { bound: 1.0, error: rounding, ..x };
+    graph.dot(x, ones, terms, |graph| {
+        let sums = OpKind::Scan(Reduction { axes: vec![axis], identities: vec![0] });
+        let op = graph.b.push_checked(sums, &[x.value], None)?;
+        graph.b.add_body(op, [element.into(), element.into()], OpKind::Yield, |b, operands| {
+            Ok([b.scalar(if element.is_float() { AddF } else { AddI }, operands)?].into_iter().collect())
+        })?;
+        Ok(graph.b.module[op].results[0])
+    })
+}
+
+/// The positions that `kind` gives for the whole numbers in `x`, of which there are at most `most`.
+fn positions(graph: &mut Graph<'_, '_>, kind: OpKind, x: Node, most: usize) -> Option<Result<Node>> {
+    let element = Some(graph.element(x)).filter(|&element| element != I64 && x.error == 0.0)?;
+    let positions = || {
+        let keys = match element {
+            I32 => x.value,
+            I8 => graph.b.cast(ExtSI, x.value, I32)?,
+            _ => graph.b.cast(FPToSI, x.value, I32)?,
+        };
+        let op = graph.b.push_checked(kind, &[keys], None)?;
+        Ok(Node { value: graph.b.module[op].results[0], bound: most as f64, error: 0.0 })
+    };
+    Some(positions())
+}
+
+fn sort(graph: &mut Graph<'_, '_>, x: Node) -> Option<Result<Node>> {
+    let length = largest(graph.shape(x).last()?);
+    positions(graph, OpKind::Sort, x, length)
+}
+
+fn scatter(graph: &mut Graph<'_, '_>, x: Node) -> Option<Result<Node>> {
+    let (count, places) = (graph.b.ty(x.value).element_count(), random_size(&mut graph.rng) as i64);
+    let list = graph.b.reshape(x.value, [count.clone()]).ok()?;
+    positions(graph, OpKind::Scatter(places.into()), Node { value: list, ..x }, largest(&count))
 }
 
 /// Contracts with weights or with another node. Axes of equal size are summed or batched, and the result's are shuffled.
