@@ -160,3 +160,14 @@ fn weights_over_the_binding_limit() {
     })
     .check(Tolerance::EXACT);
 }
+
+/// The sum needs two elements of the product, which different invocations compute.
+#[test]
+fn a_product_added_to_its_own_transpose() {
+    Program::new(&[tensor([9, 5], F32), tensor([5, 9], F32)], |b, x| {
+        let product = b.einsum("mk,kn->mn", x[0], x[1])?;
+        let turned = b.transpose(product, &[1, 0])?;
+        Ok(vec![b.scalar(AddF, &[product, turned])?])
+    })
+    .check(Tolerance::EXACT);
+}
