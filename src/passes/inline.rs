@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Builder, DEEPEST_NESTING, Expr, Module, Op, OpKind, Position, Value, Values};
+use crate::ir::{Builder, DEEPEST_NESTING, Module, Op, OpKind, Position, Values};
 
 /// Larger functions stay calls, so that a program grows by a bounded factor.
 const LARGEST_INLINED: usize = 1000;
@@ -55,14 +55,8 @@ fn depth(module: &Module, op: Op) -> usize {
 
 /// How deep the ops of `function` nest, if it can be inlined.
 fn inlinable_height(module: &Module, function: Op) -> Option<usize> {
-    let [body] = module[module[function].regions[0]].blocks[..] else { return None };
-    let ops = module.walk(function);
-    let has_symbols =
-        |values: &[Value]| values.iter().flat_map(|&value| module.ty(value).shape()).any(Expr::is_symbolic);
-    let uses_symbols =
-        |&op: &Op| has_symbols(&module[op].results) || matches!(module[op].kind, OpKind::Size(_) | OpKind::Bind(_));
-    let is_plain =
-        ops.len() <= LARGEST_INLINED && !has_symbols(&module[body].arguments) && !ops.iter().any(uses_symbols);
+    let (ops, blocks) = (module.walk(function), &module[module[function].regions[0]].blocks);
+    let is_plain = blocks.len() == 1 && ops.len() <= LARGEST_INLINED && module.symbols_in(function).is_empty();
     ops.iter().map(|&op| depth(module, op)).max().filter(|_| is_plain)
 }
 

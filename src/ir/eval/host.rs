@@ -5,9 +5,11 @@ use super::kernel::Launch;
 use super::{Datum, Evaluator};
 use crate::Result;
 use crate::ir::op::{Ruling, ensure};
-use crate::ir::{Access, CopyRange, EntryRef, FillRange, MemorySpace, Op, OpKind, Type, byte_offset, byte_range};
+use crate::ir::{
+    Access, Block, CopyRange, EntryPoint, EntryRef, FillRange, MemorySpace, Op, OpKind, Type, byte_offset, byte_range,
+};
 
-impl Evaluator<'_> {
+impl<'m> Evaluator<'m> {
     /// The results of `op`, if it works on buffers or runs a kernel.
     pub(super) fn on_buffers(&mut self, op: Op, operands: &[Datum]) -> Option<Result<Vec<Datum>>> {
         let bits = || operands.iter().map(|operand| operand.bits_at(0)).collect::<Vec<_>>();
@@ -62,8 +64,9 @@ impl Evaluator<'_> {
             }
             (OpKind::Store, [bits, buffer, index @ ..]) => {
                 let buffer = self.buffers.get_mut(*buffer)?;
-                nothing(buffer.write(position(&buffer.shape, index.iter().copied())?, *bits))
+                position(&buffer.shape, index.iter().copied()).map(|at| buffer.write(at, *bits)).map(nothing)?
             }
+            (OpKind::BufferAppend, &[list, more]) => vec![self.append(list, more)?],
             (OpKind::DmaStart, _) => self.transfer(op, operands).map(nothing)?,
             (OpKind::DmaWait, _) => Vec::new(),
             (OpKind::ComputeOffset(bytes), _) => vec![byte_offset(*bytes, operands)?],
@@ -79,6 +82,20 @@ impl Evaluator<'_> {
             (OpKind::StaticFill(range), &[buffer]) => self.fill(buffer, *range).map(nothing)?,
             _ => return Ok(None),
         }))
+    }
+
+    fn append(&mut self, list: u64, more: u64) -> Ruling<u64> {
+        let (list, more) = (self.buffers.remove(list)?, self.buffers.get(more)?);
+        let mut shape = list.shape.clone();
+        shape[0] += match more.shape.strip_suffix(&list.shape[1..]) {
+            Some([]) => 1,
+            Some(&[rows]) => rows,
+            _ => return Err(format!("the shape {:?} is not that of rows of {shape:?}", more.shape)),
+        };
+        let mut longer = Buffer::undefined(list.element, shape)?;
+        let elements = [&list, more].into_iter().flat_map(|part| (0..part.length()).map(|at| part.read(at)));
+        elements.enumerate().for_each(|(at, bits)| longer.write(at, bits));
+        Ok(self.buffers.add(longer))
     }
 
     fn copy(&mut self, source: u64, target: u64, range: CopyRange) -> Ruling<()> {
@@ -130,10 +147,14 @@ impl Evaluator<'_> {
             Datum::Scalar(bits) => *bits,
         };
         let mut arguments: Vec<u64> = operands.iter().map(buffer_or_scalar).collect();
+        let (_, entry_point) = self.entry_point(op, entry)?;
         for (written, &result) in module[op].results.iter().enumerate() {
             let buffer = Buffer::undefined(module.ty(result).element(), self.shape(module.ty(result))?);
-            arguments
-                .insert(3 + reads + written, self.buffers.add(buffer.map_err(|reason| self.failure(op, &reason))?));
+            let mut buffer = buffer.map_err(|reason| self.failure(op, &reason))?;
+            if entry_point.zeroed {
+                buffer.bytes.fill(0);
+            }
+            arguments.insert(3 + reads + written, self.buffers.add(buffer));
         }
         self.dispatch(op, entry, &arguments)?;
         let bindings = arguments[3..3 + reads + module[op].results.len()].iter();
@@ -141,29 +162,29 @@ impl Evaluator<'_> {
         Ok(buffers[reads..].iter().map(|buffer| Datum::Array(buffer.into())).collect())
     }
 
-    /// Runs a kernel, given the workload, the buffers and the parameters.
-    fn dispatch(&mut self, op: Op, entry: &EntryRef, arguments: &[u64]) -> Result<()> {
+    /// The body and the interface of the kernel that `op` dispatches.
+    fn entry_point(&self, op: Op, entry: &EntryRef) -> Result<(Block, &'m EntryPoint)> {
         let module = self.module;
         let executable = module.lookup(module.top(), &entry.executable);
         let kernel = executable.and_then(|executable| module.lookup(module.body(executable), &entry.entry));
-        let Some((kernel, OpKind::Entry(entry_point))) = kernel.map(|kernel| (kernel, &module[kernel].kind)) else {
-            return Err(self.failure(op, &format!("there is no entry point {entry}")));
-        };
+        match kernel.map(|kernel| (module.body(kernel), &module[kernel].kind)) {
+            Some((body, OpKind::Entry(entry_point))) => Ok((body, entry_point)),
+            _ => Err(self.failure(op, &format!("there is no entry point {entry}"))),
+        }
+    }
+
+    /// Runs a kernel, given the workload, the buffers and the parameters.
+    fn dispatch(&mut self, op: Op, entry: &EntryRef, arguments: &[u64]) -> Result<()> {
+        let (body, entry_point) = self.entry_point(op, entry)?;
         let (workload, arguments) = arguments.split_at(3);
         let bound: Vec<_> = arguments.iter().zip(&entry_point.access).collect();
         if bound.iter().any(|&(buffer, &access)| access == Access::Write && bound.contains(&(buffer, &Access::Read))) {
             return Err(self.failure(op, "one buffer is bound both for reading and for writing"));
         }
-        if entry_point.zeroed && matches!(module[op].kind, OpKind::Dispatch(_)) {
-            for (&result, _) in bound.iter().filter(|(_, access)| **access == Access::Write).copied() {
-                self.buffers.get_mut(result).into_iter().for_each(|result| result.bytes.fill(0));
-            }
-        }
-        let (body, place) = (module.body(kernel), format!("{}: {entry}", module[op].location));
-        let launch = Launch { module, body, entry_point, subgroup_size: self.subgroup_size };
+        let launch = Launch { module: self.module, body, entry_point, subgroup_size: self.subgroup_size };
         launch
             .run(&mut self.buffers, workload, arguments)
-            .map_err(|reason| crate::Error::Run(format!("{place}: {reason}")))
+            .map_err(|reason| self.failure(op, &format!("{entry}: {reason}")))
     }
 }
 

@@ -51,6 +51,12 @@ impl ScalarOp {
             (Self::DivUI | Self::CeilDivUI | Self::RemUI, &[_, b]) => b != 0,
             (Self::ShLI | Self::ShRSI | Self::ShRUI, &[_, b]) => b < from.bits().into(),
             (Self::IPowI, &[a, b]) => a != 0 || from.to_signed(b) >= 0,
+            // This type has neither infinity nor NaN.
+            (Self::DivF, &[_, b]) if to == ScalarType::F4E2M1FN => from.decode(b) != 0.0,
+            (Self::Atan2, &[a, b]) => from.decode(a) != 0.0 || from.decode(b) != 0.0,
+            (Self::CopySign, &[_, b]) => {
+                from.narrow_format().is_none_or(FloatFormat::is_symmetric) || !from.decode(b).is_nan()
+            }
             (Self::FPToSI, &[a]) => fits(a, -(sign_bit(to) as f64)),
             (Self::FPToUI, &[a]) => fits(a, 0.0),
             _ => true,

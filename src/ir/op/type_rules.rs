@@ -1,6 +1,7 @@
 //! The result types of the scalar and tensor ops. The builder and the verifier share these rules.
 
 use super::{Contraction, Convolution, OpKind, Reduction, ScalarClass, ScalarOp, Transform, View};
+use crate::ir::expr::{Atom, Term};
 use crate::ir::{Expr, ScalarType, Signature, Type};
 
 /// The result types, or the rule that is broken.
@@ -123,6 +124,18 @@ fn can_cast(op: ScalarOp, from: ScalarType, to: ScalarType) -> bool {
 fn viewed(view: &View, source: &Type, fill: &[Type]) -> Ruling<Type> {
     ensure(view.map.len() == source.rank(), || format!("its map must have one result for each axis of {source}"))?;
     ensure(!view.shape.iter().any(|size| size.is_at_most(-1)), || format!("{:?} has a negative size", view.shape))?;
+    let mut digits = view.map.iter().zip(source.shape());
+    // The bounds of an index are exact only where it is a sum of multiples of the variables, over static sizes.
+    let leaves = |(digit, size): (&Expr, &Expr)| {
+        let is_linear =
+            |term: &Term| matches!(&term.factors[..], [Atom::Var(var)] if var.extent.as_constant().is_some());
+        let (low, high) = digit.interval();
+        digit.terms().iter().all(is_linear) && (low < 0 || size.as_constant().is_some_and(|size| high >= size))
+    };
+    let is_total = view.valid.is_empty() && view.shape.iter().all(|size| size.as_constant() > Some(0));
+    ensure(!(is_total && digits.any(leaves)), || {
+        format!("it reads outside {source}, and has no condition against that")
+    })?;
     let fill_type = Type::tensor([], source.element());
     match (view.valid.is_empty(), fill) {
         (true, []) => {}

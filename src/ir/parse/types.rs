@@ -18,7 +18,7 @@ impl Parser<'_> {
             "tensor" => Container::Tensor,
             "vector" => Container::Vector,
             "memref" => Container::MemRef(MemorySpace::Device),
-            _ if self.text.starts_with('!') => {
+            _ if self.token == Token::Alias => {
                 let (at, attribute) = (self.at, self.attribute()?);
                 let AttributeData::Type(ty) = &self.module[attribute] else { return self.fail(at, "expected a type") };
                 return Ok(ty.clone());
@@ -59,7 +59,7 @@ impl Parser<'_> {
         let at = self.at;
         let is_ranked = !self.eat("*");
         let mut shape = if is_ranked { self.dimensions()? } else { self.cross().map(|()| Vec::new())? };
-        let element = match self.text.starts_with('!') {
+        let element = match self.token == Token::Alias {
             true => match self.ty()? {
                 Type::Scalar(element) => element,
                 other => return self.fail(at, format!("an array cannot hold {other}")),
@@ -110,8 +110,11 @@ impl Parser<'_> {
     }
 
     fn cross(&mut self) -> Parsed<()> {
-        let after = self.at + 1;
-        if self.text.starts_with('x') { Ok(self.seek(after)) } else { self.expected("`x`") }
+        if !self.text.starts_with('x') {
+            return self.expected("`x`");
+        }
+        self.cursor.seek(self.cursor.at + 1);
+        Ok(())
     }
 
     /// `#gl.sizes<..>`, which has an expression for each `?`.
