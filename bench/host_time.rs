@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use gridloom::{Bindings, Gpu, Model, Tensor, read_tensors, wgpu};
 
-/// Each side is timed for this many runs, or for this long if that ends first.
+/// Each side is timed for this many runs, unless this much time passes first.
 const RUNS: usize = 2000;
-const LONGEST: Duration = Duration::from_secs(15);
+const LONGEST: Duration = Duration::from_secs(10);
 
 fn main() -> Result<()> {
     let arguments: Vec<_> = std::env::args().skip(1).filter(|argument| argument != "--bench").collect();
@@ -40,7 +40,7 @@ fn main() -> Result<()> {
 
     // The two take turns, so that both meet the same state of the machine.
     let (mut ours, mut bare, start) = (Vec::new(), Vec::new(), Instant::now());
-    while ours.len() < RUNS && start.elapsed() < 2 * LONGEST {
+    while ours.len() < RUNS && start.elapsed() < LONGEST {
         ours.push(time(&gpu, |encoder| Ok(session.record(encoder, &bindings)?))?);
         bare.push(time(&gpu, |encoder| {
             let mut pass = encoder.begin_compute_pass(&Default::default());

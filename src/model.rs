@@ -133,7 +133,8 @@ impl Model {
         let mut interface = Interface::new(self, &Options::default())?;
         let inputs = interface.arrange(inputs)?;
         loop {
-            match self.lower(&interface.specialize(&interface.arguments(&inputs)?, Pinning::All), target, phase) {
+            let arguments = interface.arguments(inputs.iter().copied())?;
+            match self.lower(&interface.specialize(&arguments, Pinning::All), target, phase) {
                 Ok(module) => return Ok(module),
                 Err(refusal) => interface.learn(refusal)?,
             }

@@ -15,7 +15,7 @@ use crate::{DType, Error, Result, Tensor};
 pub struct DeviceTensor {
     pub(crate) device: Arc<Device>,
     dtype: DType,
-    shape: Vec<usize>,
+    shape: Arc<[usize]>,
     bytes: u64,
     /// Plans refer to it weakly, to learn that the tensor is gone.
     pub(crate) buffer: Arc<Buffer>,
@@ -34,7 +34,14 @@ fn byte_count(dtype: DType, shape: &[usize]) -> Result<u64> {
 impl DeviceTensor {
     pub(crate) fn zeros(device: &Arc<Device>, dtype: DType, shape: Vec<usize>) -> Result<Self> {
         let bytes = byte_count(dtype, &shape)?;
-        Ok(Self { device: device.clone(), dtype, shape, bytes, buffer: device.buffer(bytes)?.into(), app_offset: None })
+        Ok(Self {
+            device: device.clone(),
+            dtype,
+            shape: shape.into(),
+            bytes,
+            buffer: device.buffer(bytes)?.into(),
+            app_offset: None,
+        })
     }
 
     pub(crate) fn upload(device: &Arc<Device>, tensor: &Tensor) -> Result<Self> {
@@ -57,7 +64,7 @@ impl DeviceTensor {
             )));
         }
         let buffer = Arc::new(range.buffer().clone().into());
-        Ok(Self { device: device.clone(), dtype, shape, bytes, buffer, app_offset: Some(offset) })
+        Ok(Self { device: device.clone(), dtype, shape: shape.into(), bytes, buffer, app_offset: Some(offset) })
     }
 
     /// The same memory under another shape if that fits, and else new memory with room to grow.
@@ -66,7 +73,7 @@ impl DeviceTensor {
         if bytes > buffer.bytes() {
             buffer = self.device.buffer(bytes.max(2 * buffer.bytes()))?.into();
         }
-        Ok(Self { device: self.device.clone(), shape, bytes, buffer, ..*self })
+        Ok(Self { device: self.device.clone(), shape: shape.into(), bytes, buffer, ..*self })
     }
 
     /// The type of the elements.
@@ -96,7 +103,7 @@ impl DeviceTensor {
         let allowed = self.check(&self.device, BufferUsages::COPY_SRC, format_args!("the tensor to read"));
         let readback = allowed.and_then(|()| Readback::submit(&self.device, &[self.span()], None, |_| ()));
         let Self { device, dtype, shape, .. } = self.clone();
-        async move { Tensor::from_bytes(dtype, shape, readback?.arrival(&device).await?.remove(0)) }
+        async move { Tensor::from_bytes(dtype, &*shape, readback?.arrival(&device).await?.remove(0)) }
     }
 
     pub(crate) fn span(&self) -> Span {

@@ -59,13 +59,16 @@ impl Runner {
         if std::mem::take(&mut self.is_midway) { self.clear_status() } else { Ok(()) }
     }
 
-    /// A run that repeats an earlier one with the same arguments, if its plan is still there.
-    pub fn repeat(&mut self, arguments: Vec<Argument>, ports: &Ports) -> Result<Option<Execution>> {
+    /// The plan of an earlier run with the same arguments and device tensors, if it is still there.
+    pub fn recall(&mut self, arguments: Vec<Argument>, ports: &Ports) -> Option<Arc<Plan>> {
         self.plans.retain(|(_, residence)| residence.is_alive());
-        let Some(plan) = self.plans.get(&(arguments, ports.residence())) else { return Ok(None) };
-        let mut ports = ports.clone();
+        self.plans.get(&(arguments, ports.residence()))
+    }
+
+    /// A run of a plan that was recalled for `ports`.
+    pub fn repeat(&self, plan: Arc<Plan>, mut ports: Ports) -> Result<Execution> {
         ports.fit(&self.device, plan.outputs.as_deref().unwrap_or_default())?;
-        Ok(Some(Execution::new(None, plan, ports)))
+        Ok(Execution::new(None, plan, ports))
     }
 
     /// Plans a new run up to where it first needs the device. It submits nothing.

@@ -98,8 +98,8 @@ impl Interface {
     }
 
     /// As much of the arranged inputs as a program or a plan may depend on.
-    pub fn arguments<T: Given>(&self, inputs: &[&T]) -> Result<Vec<Argument>> {
-        let argument = |(position, input): (usize, &&T)| match (self.by_value[position], input.value()) {
+    pub fn arguments<'a, T: Given + 'a>(&self, inputs: impl IntoIterator<Item = &'a T>) -> Result<Vec<Argument>> {
+        let argument = |(position, input): (usize, &T)| match (self.by_value[position], input.value()) {
             (false, _) => Ok(Argument::Shape(input.ty().1.to_vec())),
             (true, Some(tensor)) => Ok(Argument::Value(tensor.clone())),
             (true, None) => Err(Error::Input(format!(
@@ -107,7 +107,7 @@ impl Interface {
                 self.inputs[position]
             ))),
         };
-        inputs.iter().enumerate().map(argument).collect()
+        inputs.into_iter().enumerate().map(argument).collect()
     }
 
     /// The specialization for every run that the options allow.

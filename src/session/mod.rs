@@ -135,17 +135,16 @@ impl Session {
     fn begin(&mut self, bindings: &Bindings, may_upload: bool) -> Result<Run> {
         self.current = None;
         self.runner.abandon()?;
-        self.plan(&self.ports(bindings)?, Pinning::Fixed, may_upload)
+        self.plan(self.ports(bindings)?, Pinning::Fixed, may_upload)
     }
 
     /// Plans a run with the least specialized program, from `pinning` on, that fits the inputs.
-    fn plan(&mut self, ports: &Ports, mut pinning: Pinning, may_upload: bool) -> Result<Run> {
-        let inputs: Vec<_> = ports.inputs.iter().collect();
+    fn plan(&mut self, ports: Ports, mut pinning: Pinning, may_upload: bool) -> Result<Run> {
         loop {
-            let arguments = self.interface.arguments(&inputs)?;
-            if let Some(execution) = self.runner.repeat(arguments.clone(), ports)? {
-                return Ok(Run { execution, pinning });
+            if let Some(plan) = self.runner.recall(self.interface.arguments(&ports.inputs)?, &ports) {
+                return Ok(Run { execution: self.runner.repeat(plan, ports)?, pinning });
             }
+            let arguments = self.interface.arguments(&ports.inputs)?;
             let specialization = self.interface.specialize(&self.states.as_declared(arguments.clone()), pinning);
             if !may_upload && !self.deployment.knows(&specialization, &self.states.caches) {
                 return Err(Error::Input(
@@ -153,7 +152,7 @@ impl Session {
                 ));
             }
             pinning = match (self.deployment.program(&specialization, &self.states.caches), pinning.next()) {
-                (Ok(program), next) => match (self.runner.start(program, arguments, ports), next) {
+                (Ok(program), next) => match (self.runner.start(program, arguments, &ports), next) {
                     (Ok(execution), _) => return Ok(Run { execution, pinning }),
                     (Err(Stop::Unfit(_)), Some(next)) if self.deployment.model.can_specialize() => next,
                     (Err(stop), _) => return Err(stop.into()),
@@ -176,7 +175,7 @@ impl Session {
             // A model has no effect but its outputs, which come last, so it can start over.
             (Err(Stop::Unfit(_)), Some(next)) if self.deployment.model.can_specialize() => {
                 let times = run.execution.times.as_ref().map(|_| Vec::new());
-                *run = self.plan(&run.execution.ports, next, true)?;
+                *run = self.plan(run.execution.ports.clone(), next, true)?;
                 run.execution.times = times;
                 Ok(None)
             }

@@ -122,7 +122,12 @@ impl egui_wgpu::CallbackTrait for Paint {
         Vec::new()
     }
 
-    fn paint(&self, _: egui::PaintCallbackInfo, pass: &mut wgpu::RenderPass<'static>, _: &egui_wgpu::CallbackResources) {
+    fn paint(
+        &self,
+        _: egui::PaintCallbackInfo,
+        pass: &mut wgpu::RenderPass<'static>,
+        _: &egui_wgpu::CallbackResources,
+    ) {
         self.shared.lock().upscaler.draw(pass);
     }
 }
