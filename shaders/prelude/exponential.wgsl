@@ -123,8 +123,12 @@ fn math_cosh(x: Float) -> Float {
 }
 
 fn math_tanh(x: Float) -> Float {
-    let e = math_expm1(-2 * abs(x));
-    return math_copysign(e / (e + 2), x);
+    let twice = -2 * abs(x);
+    // Near one the last bit matters, since GELU adds one to the result.
+    let is_small = twice > -0.5;
+    let e = select(math_exp(twice), twice + twice * twice * expm1_series(twice), is_small);
+    let quotient = e / select(e + 1, e + 2, is_small);
+    return math_copysign(select(1 - 2 * quotient, quotient, is_small), x);
 }
 
 // Past this, one no longer counts beside the square.
