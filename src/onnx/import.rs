@@ -6,8 +6,8 @@ use super::emit::{Array, Emitter, Handle, Identities, Item};
 use super::graph::{Action, Body, Graph, Literal, Step};
 use super::{Result, node};
 use crate::ir::expr::Symbol;
-use crate::ir::{Expr, Location, Module, Port, Type};
-use crate::{Dim, Error, Tensor};
+use crate::ir::{Expr, Location, Module, OpKind, Port, Type};
+use crate::{DType, Dim, Error, Tensor};
 
 /// What a program may take for granted about its inputs, by their position.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -50,6 +50,19 @@ pub fn import(graph: &Graph, specialization: &Specialization) -> Result<Module> 
         Err(ImportError::Failed(Error::Invalid { .. })) => Err(ImportError::NeedsShapes),
         module => module,
     }
+}
+
+/// The element types that `graph` computes, or none if that takes more than the model says of its inputs.
+pub(super) fn output_types(graph: &Graph) -> crate::Result<Vec<DType>> {
+    let module = match import(graph, &Specialization::default()) {
+        Ok(module) => module,
+        Err(ImportError::Failed(error)) => return Err(error),
+        Err(_) => return Ok(Vec::new()),
+    };
+    let Some(OpKind::Func(main)) = module.lookup(module.top(), "main").map(|op| &module[op].kind) else {
+        return Ok(Vec::new());
+    };
+    Ok(main.results.iter().map(|port| port.ty.element().dtype(port.unsigned)).collect())
 }
 
 fn arguments(graph: &Graph, specialization: &Specialization) -> Result<Vec<Port>> {
@@ -102,7 +115,7 @@ fn build(
         }
     });
     let identities = emitter.identities();
-    (outputs.map(|outputs| emitter.finish(&outputs, &graph.outputs)), identities)
+    (outputs.map(|outputs| emitter.finish(&outputs, &graph.body.outputs)), identities)
 }
 
 /// The values that a graph has named so far.

@@ -54,6 +54,15 @@ fn an_input_with_an_initializer_is_a_constant() {
 }
 
 #[test]
+fn an_output_needs_only_a_name() {
+    let model = sum_with_weight(|graph, weight| {
+        graph.output[0].r#type = None;
+        graph.initializer.push(weight);
+    });
+    assert_adds(load(&model), [10, 20]);
+}
+
+#[test]
 fn a_sparse_initializer_is_zero_elsewhere() {
     let model = sum_with_weight(|graph, _| {
         let values = constant("[5.0]").map(|values| TensorProto { name: Some("w".into()), ..values });

@@ -143,6 +143,12 @@ fn quantization_rounds_to_even_and_saturates() {
 }
 
 #[test]
+fn quantized_operands_may_have_their_own_scales() {
+    let inputs = [tensor(&[2], [10u8, 250]), tensor(&[2], [4u8, 200]), tensor(&[], [2u8])];
+    check("y = com.microsoft.QLinearAdd(a, 0.5, c, b, 2.0, _, 1.0, c)", &inputs, &[tensor(&[2], [14u8, 255])]);
+}
+
+#[test]
 fn four_bit_weights_come_low_half_first() {
     let inputs = [floats(&[1, 3], [1, 10, 100]), tensor(&[1, 1, 8], [0x79u8, 0x0b, 0, 0, 0, 0, 0, 0])];
     let nodes = "y = com.microsoft.MatMulNBits(a, b, [0.5], K=3, N=1, bits=4, block_size=16)";

@@ -67,6 +67,8 @@ fn a_slice_of_a_table_is_taken_to_fit() {
 fn sizes_that_must_agree_get_one_name() {
     assert_eq!(sizes("a: f32[n], b: f32[n] -> y: f32", "y = Add(a, b)"), ("[s0]".into(), 0));
     assert_eq!(sizes("a: f32[n], b: f32[m] -> y: f32, z: f32", "y = Relu(b)\nz = Add(a, b)"), ("[s0]".into(), 1));
+    let rows_of_another = "rows = Shape(a)\ntarget = Concat(rows, [-1], axis=0)\ny = Reshape(b, target)";
+    assert_eq!(sizes("a: f32[n], b: f32[m k] -> y: f32", rows_of_another), ("[s0, s2]".into(), 1));
 }
 
 #[test]

@@ -19,6 +19,7 @@ pub(super) use tensors::dtype;
 pub use tensors::read_tensor;
 
 use super::Graph;
+use super::import::output_types;
 use crate::ir::Location;
 use crate::{Dim, Error, Result, TensorInfo};
 use proto::tensor_shape_proto::dimension;
@@ -39,11 +40,17 @@ pub(super) fn model(bytes: Bytes, path: Option<&Path>) -> Result<Graph> {
         return Err(place.invalid(format!("{name:?} is not an input, an initializer or the output of a node")));
     }
     let inputs = graph.input.iter().filter(|input| body.inputs.iter().any(|name| name == input.name()));
-    Ok(Graph {
-        inputs: inputs.map(|input| describe("input", input)).collect::<Result<_>>()?,
-        outputs: graph.output.iter().map(|output| describe("output", output)).collect::<Result<_>>()?,
-        body,
-    })
+    let inputs = inputs.map(|input| describe("input", input)).collect::<Result<_>>()?;
+    let mut decoded = Graph { inputs, outputs: Vec::new(), body };
+    // An output that was added to look into a model often has nothing but a name.
+    let is_untyped = |output: &ValueInfoProto| output.r#type.is_none();
+    let inferred = if graph.output.iter().any(is_untyped) { output_types(&decoded)? } else { Vec::new() };
+    let output = |(position, output): (usize, &ValueInfoProto)| match inferred.get(position) {
+        Some(&dtype) if is_untyped(output) => Ok(TensorInfo { name: output.name().to_owned(), dtype, shape: None }),
+        _ => describe("output", output),
+    };
+    decoded.outputs = graph.output.iter().enumerate().map(output).collect::<Result<_>>()?;
+    Ok(decoded)
 }
 
 fn describe(role: &str, value: &ValueInfoProto) -> Result<TensorInfo> {

@@ -30,8 +30,8 @@ pub(super) use sizes::Identities;
 
 use super::graph::Literal;
 use super::{ImportError, Result};
+use crate::DType;
 use crate::ir::{Block, Builder, Elements, Expr, Location, Module, Op, OpKind, Port, ScalarType, Type, Value};
-use crate::{DType, TensorInfo};
 
 /// More elements than any device holds, and few enough that counting them cannot overflow.
 const MOST_ELEMENTS: i64 = 1 << 44;
@@ -75,11 +75,11 @@ impl Emitter {
     }
 
     /// Ends `@main`.
-    pub fn finish(self, results: &[Handle], infos: &[TensorInfo]) -> Module {
+    pub fn finish(self, results: &[Handle], names: &[String]) -> Module {
         let values: Vec<_> = results.iter().map(|result| result.value).collect();
         self.build(|builder| {
             builder.ret(&values, |position, port| {
-                port.name = Some(infos[position].name.as_str().into());
+                port.name = Some(names[position].as_str().into());
                 port.unsigned = results[position].unsigned;
             });
         });

@@ -34,7 +34,8 @@ impl Identities {
             let &[Atom::Symbol(symbol)] = &term.factors[..] else { return None };
             let size = Expr::from(symbol) - difference * term.coefficient.signum();
             let is_sum = size.terms().iter().all(|term| term.coefficient > 0) && size.constant_term() >= 0;
-            (is_sum && !size.any_atom(|atom| *atom == Atom::Symbol(symbol))).then_some((symbol, size))
+            let is_plain = !size.any_atom(|atom| matches!(atom, Atom::Binary(_)) || *atom == Atom::Symbol(symbol));
+            (is_sum && is_plain).then_some((symbol, size))
         });
         if let Some((symbol, size)) = solutions.max() {
             for known in &mut self.0 {

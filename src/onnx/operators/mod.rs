@@ -75,7 +75,8 @@ const FAMILIES: &[(&str, &[Operator])] = &[
     ("Random", random::OPERATORS),
     ("ONNX Runtime's fused operators", microsoft::fused::OPERATORS),
     ("ONNX Runtime's attention", microsoft::attention::OPERATORS),
-    ("ONNX Runtime's quantization", microsoft::quantized::OPERATORS),
+    ("ONNX Runtime's quantized weights", microsoft::quantized::OPERATORS),
+    ("ONNX Runtime's static quantization", microsoft::qlinear::OPERATORS),
 ];
 
 /// A line of a family's table.

@@ -15,7 +15,7 @@ pub const OPERATORS: &[Operator] = &[
     multi("SimplifiedLayerNormalization", rms_norm).with(LAYER),
     op("InstanceNormalization", instance_norm).with(&["epsilon"]),
     op("GroupNormalization", group_norm).with(&["epsilon num_groups stash_type:type"]),
-    multi("BatchNormalization", batch_norm).with(&["epsilon momentum spatial=1 training_mode"]).since(7),
+    multi("BatchNormalization", batch_norm).with(&["epsilon momentum spatial training_mode"]).since(7),
     op("MeanVarianceNormalization", mean_variance_norm).with(&["axes epsilon"]),
     op("LpNormalization", lp_norm).with(&["axis p=1|2"]),
     op("LRN", local_response_norm).with(&["alpha beta bias size"]),
@@ -115,7 +115,10 @@ fn batch_norm<'e>(node: Node<'e>) -> Result<Vec<Array<'e>>> {
     let [input, parameters @ ..] = node.inputs::<5>()?;
     let (x, momentum) = (input.widened(), node.get_or("momentum", 0.9));
     let channel = x.at_least(1)?.rank().min(2) - 1;
-    let [scale, bias, mean, variance] = parameters.map(|parameter| parameter.cast_like(x).along(channel, x.rank()));
+    // With `spatial` off, the parameters may differ within a channel too.
+    let spread =
+        |parameter: Array<'e>| if parameter.rank() > 1 { parameter } else { parameter.along(channel, x.rank()) };
+    let [scale, bias, mean, variance] = parameters.map(|parameter| spread(parameter).cast_like(x));
     let normalize =
         |mean, variance: Array<'e>| ((x - mean) * (scale / (variance + epsilon(node)).sqrt()) + bias).cast_like(input);
     if !node.get_or("training_mode", false) {

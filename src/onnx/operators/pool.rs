@@ -8,7 +8,7 @@ use crate::onnx::emit::Combiner;
 
 pub const OPERATORS: &[Operator] = &[
     multi("MaxPool", max_pool).with(&[window::ATTRIBUTES, "ceil_mode storage_order"]),
-    op("AveragePool", average_pool).with(&[window::ATTRIBUTES, "ceil_mode count_include_pad"]),
+    op("AveragePool", |node| average(node, node.input(0)?)).with(&[window::ATTRIBUTES, "ceil_mode count_include_pad"]),
     op("LpPool", lp_pool).with(&[window::ATTRIBUTES, "ceil_mode p"]),
     op("GlobalMaxPool", |node| global(node, |x, axes| x.reduce(Combiner::MaxNumber, axes))),
     op("GlobalAveragePool", |node| global(node, |x, axes| x.widened().mean(axes))),
@@ -91,8 +91,7 @@ fn max_pool(node: Node) -> Result<Vec<Array>> {
     Ok(vec![largest, position.cast(DType::I64)])
 }
 
-fn average_pool(node: Node) -> Result<Array> {
-    let x = node.input(0)?;
+pub fn average<'e>(node: Node, x: Array<'e>) -> Result<Array<'e>> {
     let windows = Windows::new(node, x)?;
     let sums = windows.of(x, None).widened().sum(&windows.axes).squeeze(&windows.axes);
     Ok((sums / windows.populations(x.widened(), node.get_or("count_include_pad", false))).cast_like(x))

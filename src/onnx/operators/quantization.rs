@@ -27,7 +27,7 @@ pub fn centered<'e>(x: Array<'e>, zero_point: Option<Array<'e>>) -> Array<'e> {
 }
 
 /// Rounds numbers that are in units of the scale already.
-fn round_to<'e>(node: Node, x: Array<'e>, zero_point: Option<Array<'e>>, dtype: DType) -> Array<'e> {
+pub fn round_to<'e>(node: Node, x: Array<'e>, zero_point: Option<Array<'e>>, dtype: DType) -> Array<'e> {
     let shift = |x: Array<'e>| x.plus(zero_point.map(|zero| zero.cast_like(x)));
     node.ignore(&["saturate"]);
     if dtype.is_float() { convert(node, shift(x.real()), dtype) } else { shift(x.real().round()).saturate(dtype) }

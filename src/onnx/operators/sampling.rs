@@ -2,11 +2,11 @@
 
 use super::convolution::{add_bias, window_and_groups};
 use super::resize::cubic;
-use super::window::Slide;
+use super::window::{self, Slide};
 use super::{Array, Node, Operator, Result, op};
 use crate::DType;
-use crate::ir::Expr;
 use crate::ir::expr::element_count;
+use crate::ir::{Expr, ScalarOp};
 
 pub const OPERATORS: &[Operator] = &[
     op("GridSample", grid_sample)
@@ -16,6 +16,7 @@ pub const OPERATORS: &[Operator] = &[
         "coordinate_transformation_mode=half_pixel|output_half_pixel mode=avg|max",
         "output_height output_width sampling_ratio spatial_scale",
     ]),
+    op("MaxRoiPool", max_roi_pool).with(&["pooled_shape spatial_scale"]),
     op("DeformConv", deform_conv).with(&["dilations group kernel_shape offset_group pads strides"]),
 ];
 
@@ -144,7 +145,8 @@ fn roi_align<'e>(node: Node<'e>) -> Result<Array<'e>> {
             let (start, length) = if is_centred { (start - 0.5, length) } else { (start, length.no_less_than(1)) };
             let bin = length / bins[axis];
             // A region far larger than the image would otherwise loop for as long as its data says.
-            let count = if ratio > 0 { bin.like(ratio) } else { (-(-bin).floor()).clamp(0, &(x.size(2 + axis) * 4)) };
+            let count =
+                if ratio > 0 { bin.like(ratio) } else { bin.map(ScalarOp::Ceil).clamp(0, &(x.size(2 + axis) * 4)) };
             (start + index[2 + axis].cast_like(bin) * bin, bin / count, count)
         });
         let along = |(start, step, _): (Array<'e>, Array<'e>, _), sample: Array<'e>, size: Expr| {
@@ -161,6 +163,30 @@ fn roi_align<'e>(node: Node<'e>) -> Result<Array<'e>> {
             corners(tensors[0], plane, &taps).into_iter().fold(so_far, |a, b| if takes_max { a.max(b) } else { a + b })
         });
         if takes_max { result } else { result / count }.replace(count.equals(0), 0).cast_like(x)
+    }))
+}
+
+fn max_roi_pool(node: Node) -> Result<Array> {
+    let (x, regions, bins) = (image(node)?, node.input(1)?, window::list(node, "pooled_shape", 2, 1)?);
+    node.ensure(x.rank() == 4, format!("{x} should have 4 axes"))?;
+    let (regions, scale) = (regions.conform(&[regions.size(0), 5.into()]), node.get_or("spatial_scale", 1.0));
+    let shape = [regions.size(0), x.size(1), bins[0].into(), bins[1].into()];
+    Ok(node.emitter.generate(&shape, &[x, regions], |index, tensors| {
+        let field = |position: i64| tensors[1].at(&[index[0], index[0].like(position)]).real();
+        let [(top, height), (left, width)] = [0, 1].map(|axis| {
+            let [first, last] = [2, 4].map(|position| (field(position - axis as i64) * scale).map(ScalarOp::Round));
+            let (bin, position) = ((last - first + 1).no_less_than(1) / bins[axis], index[2 + axis].cast_like(first));
+            let edges = [(position * bin).floor(), ((position + 1) * bin).map(ScalarOp::Ceil)];
+            let [start, end] = edges.map(|edge| (edge + first).clamp(0, &x.size(2 + axis)).cast(DType::U32));
+            (start, end.max(start) - start)
+        });
+        let (batch, count) = (field(0).position_in(&x.size(0)), height * width);
+        let largest = field(0).like(f64::NEG_INFINITY).iterate(count, |position, so_far| {
+            let position = position.cast(DType::U32);
+            so_far
+                .no_less_than(tensors[0].at(&[batch, index[1], top + position / width, left + position % width]).real())
+        });
+        largest.replace(count.equals(0), 0).cast_like(x)
     }))
 }
 

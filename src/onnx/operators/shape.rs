@@ -49,6 +49,15 @@ fn reshape(node: Node) -> Result<Array> {
             node.emitter.require_at_most(1, &others, mismatch);
         }
         let count = x.element_count();
+        if count.exact_div(&others).is_none() && shape.len() == x.rank() {
+            // A size that is taken from another input is, as a rule, this one's own under another name.
+            let is_input = |size: &Expr| size.as_symbol().is_some() && !size.is_late();
+            for (size, own) in shape.iter().zip(x.shape()).filter(|(size, own)| is_input(size) && is_input(own)) {
+                if !x.shape().contains(size) {
+                    node.emitter.agree(size, &own, mismatch);
+                }
+            }
+        }
         shape[inferred] = match count.exact_div(&others) {
             None if others.is_late() => count.floor_div(others.greater(1)),
             exact => exact.unwrap_or_else(|| count.floor_div(others)),

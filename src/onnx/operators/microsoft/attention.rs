@@ -8,12 +8,15 @@ use crate::onnx::operators::attention::{
     written,
 };
 use crate::onnx::operators::normalization::{Normalized, softmax};
+use crate::onnx::operators::quantization::integer_matmul;
 use crate::onnx::operators::{Array, Node, Operator, Result, multi, op};
 
 const MASKED: &str = "mask_filter_value num_heads scale unidirectional";
+const PLAIN: &str = "do_rotary=0 past_present_share_buffer=0";
 
 pub const OPERATORS: &[Operator] = &[
-    multi("com.microsoft.Attention", attention).with(&[MASKED, "do_rotary=0 past_present_share_buffer=0 qkv_hidden_sizes"]),
+    multi("com.microsoft.Attention", attention).with(&[MASKED, PLAIN, "qkv_hidden_sizes"]),
+    multi("com.microsoft.QAttention", quantized_attention).with(&[MASKED, PLAIN]),
     multi("com.microsoft.MultiHeadAttention", multi_head_attention).with(&[MASKED]),
     multi("com.microsoft.GroupQueryAttention", group_query_attention).with(&[
         "causal do_rotary kv_num_heads local_window_size num_heads qk_norm_epsilon qk_output=0 rotary_interleaved scale",
@@ -61,18 +64,34 @@ fn masked_attention<'e>(
 }
 
 fn attention(node: Node) -> Result<Vec<Array>> {
+    let projected = node.input(0)?.matmul(node.input(1)?)?.plus(node.optional(2));
+    self_attention(node, projected, [3, 4, 5].map(|position| node.optional(position)))
+}
+
+fn quantized_attention(node: Node) -> Result<Vec<Array>> {
+    let [x, weights, bias, scale, weight_scale] = node.inputs()?;
+    let product = integer_matmul([x, weights], [node.optional(6), node.optional(7)])?;
+    let projected = (product.real() * (scale.real() * weight_scale.real())).cast_like(bias) + bias;
+    self_attention(node, projected, [node.optional(5), node.optional(8), None])
+}
+
+/// Attention of queries, keys and values that lie side by side in `projected`.
+fn self_attention<'e>(
+    node: Node<'e>,
+    projected: Array<'e>,
+    [mask, past, bias]: [Option<Array<'e>>; 3],
+) -> Result<Vec<Array<'e>>> {
     node.ignore(&["do_rotary", "past_present_share_buffer"]);
-    let (weights, heads) = (node.input(1)?, node.need("num_heads")?);
+    let heads = node.need("num_heads")?;
     let widths = match node.get_or::<Vec<i64>>("qkv_hidden_sizes", Vec::new())[..] {
         [query, key, value] => [query, key, value].map(Expr::from),
-        _ => std::array::from_fn(|_| weights.size(1).floor_div(3)),
+        _ => std::array::from_fn(|_| projected.size(2).floor_div(3)),
     };
-    let [query, key, value] = unpack(node.input(0)?.matmul(weights)?.plus(node.optional(2)), widths)?;
-    let past = node.optional(4).map(|past| past.at_least(5)).transpose()?;
+    let [query, key, value] = unpack(projected, widths)?;
+    let past = past.map(|past| past.at_least(5)).transpose()?;
     let keys = appended(past.map(|past| past.pick(0, 0)), split_heads(key, heads)?)?;
     let values = appended(past.map(|past| past.pick(0, 1)), split_heads(value, heads)?)?;
-    let mut outputs =
-        vec![masked_attention(node, [split_heads(query, heads)?, keys, values], node.optional(3), node.optional(5))?];
+    let mut outputs = vec![masked_attention(node, [split_heads(query, heads)?, keys, values], mask, bias)?];
     if node.wants(1) {
         outputs.push(keys.unsqueeze(0).concat(0, &[values.unsqueeze(0)])?);
     }
