@@ -83,6 +83,8 @@ fn reductions() {
 fn softmax_and_the_norms() {
     let scores = [floats(&[2, 2], [0.0, 3f64.ln(), 1000.0, 1000.0])];
     check("y = Softmax(a)", &scores, &[floats(&[2, 2], [0.25, 0.75, 0.5, 0.5])]);
+    // The first is -exp(-18), which is lost in a sum with 1.
+    check("l = LogSoftmax(a)\ny = Div(l, [1.522998e-8 1.0])", &[floats(&[2], [0, -18])], &[floats(&[2], [-1, -18])]);
     let x = [floats(&[1, 2], [1, 7])];
     check("y = LayerNormalization(a, [2.0 3.0], [1.0 1.0], epsilon=0.0)", &x, &[floats(&[1, 2], [-1, 4])]);
     check("y = RMSNormalization(a, [5.0 10.0], epsilon=0.0)", &x, &[floats(&[1, 2], [1, 14])]);
@@ -124,6 +126,14 @@ fn group_query_attention_extends_its_cache() {
     let inputs = [token(0), token(5), token(9), cache(&[3, 4]), cache(&[1, 2]), tensor(&[1], [2i32])];
     let nodes = "y, z, w = com.microsoft.GroupQueryAttention(a, b, c, d, e, f, 3, num_heads=1, kv_num_heads=1)";
     check(nodes, &inputs, &[token(4), cache(&[3, 4, 5]), cache(&[1, 2, 9])]);
+}
+
+#[test]
+fn linear_attention_carries_its_state_from_token_to_token() {
+    let tokens = |elements: [f64; 2]| floats(&[1, 2, 1], elements);
+    let inputs = [[1.0, 10.0], [1.0, 2.0], [8.0, 7.0], [0.0, 0.5f64.ln()], [0.5, 1.0]].map(tokens);
+    let nodes = "y, z = LinearAttention(a, b, c, _, d, e, q_num_heads=1, kv_num_heads=1)";
+    check(nodes, &inputs, &[tokens([4.0, 80.0]), floats(&[1, 1, 1, 1], [8])]);
 }
 
 #[test]

@@ -38,7 +38,7 @@ pub fn appended<'e>(past: Option<Array<'e>>, new: Array<'e>) -> Result<Array<'e>
 }
 
 /// Repeats each head of keys or values for the queries' heads that share it.
-fn shared<'e>(x: Array<'e>, heads: &Expr) -> Array<'e> {
+pub fn shared<'e>(x: Array<'e>, heads: &Expr) -> Array<'e> {
     let group = heads.floor_div(x.size(1));
     x.emitter.agree(heads, &(&group * x.size(1)), || format!("{heads} heads cannot share those of {x}"));
     x.reindex_axis(1, heads, |head| head.floor_div(group)).widened()
@@ -47,10 +47,15 @@ fn shared<'e>(x: Array<'e>, heads: &Expr) -> Array<'e> {
 /// The products of queries and keys, times the node's `scale`.
 pub fn scores<'e>(node: Node, queries: Array<'e>, keys: Array<'e>) -> Result<Array<'e>> {
     let products = queries.widened().matmul(shared(keys, &queries.size(1)).move_axis(2, 3))?;
-    Ok(match node.get::<f64>("scale").filter(|&scale| scale != 0.0) {
+    Ok(scaled(node, products, &queries.size(3)))
+}
+
+/// Products of vectors of `depth`, times the node's `scale` or else over the root of the depth.
+pub fn scaled<'e>(node: Node, products: Array<'e>, depth: &Expr) -> Array<'e> {
+    match node.get::<f64>("scale").filter(|&scale| scale != 0.0) {
         Some(scale) => products.scaled(scale),
-        None => products * (1.0 / products.like(&queries.size(3)).sqrt()),
-    })
+        None => products * (1.0 / products.like(depth).sqrt()),
+    }
 }
 
 /// Squashes scores into the node's `softcap`, if it has one.

@@ -12,6 +12,7 @@ mod convolution;
 mod cumulative;
 mod elementwise;
 mod gather;
+mod linear_attention;
 mod loss;
 #[cfg(test)]
 mod manual;
@@ -65,6 +66,7 @@ const FAMILIES: &[(&str, &[Operator])] = &[
     ("Resizing", resize::OPERATORS),
     ("Sampling", sampling::OPERATORS),
     ("Attention", attention::OPERATORS),
+    ("Linear attention", linear_attention::OPERATORS),
     ("Quantization", quantization::OPERATORS),
     ("Packed codes", packing::OPERATORS),
     ("Signals", signal::OPERATORS),
