@@ -121,6 +121,11 @@ impl<'m> Kernel<'m> {
         self.compute(op.into(), operands, result)
     }
 
+    /// `value` as type `to`, by way of `cast` unless it has that type.
+    pub fn convert(&mut self, cast: ScalarOp, value: Value, to: ScalarType) -> Value {
+        if self.module.ty(value).element() == to { value } else { self.compute(cast.into(), &[value], to.into()) }
+    }
+
     pub fn constant(&mut self, ty: ScalarType, bits: u64) -> Value {
         self.builder(0).scalar_bits(ty, bits)
     }
@@ -129,13 +134,20 @@ impl<'m> Kernel<'m> {
         self.module.as_constant(value).and_then(Constant::as_splat)
     }
 
-    /// `a * b + sum`.
-    pub fn multiply_add(&mut self, a: Value, b: Value, sum: Value) -> Value {
-        let ty = self.module.ty(sum).clone();
-        let (kind, operands) = if ty.element().is_float() {
-            (ScalarOp::Fma, vec![a, b, sum])
-        } else {
-            (ScalarOp::AddI, vec![self.scalar(ScalarOp::MulI, &[a, b]), sum])
+    /// `a + b`, of floats or of integers.
+    pub fn add(&mut self, a: Value, b: Value) -> Value {
+        let is_float = self.module.ty(a).element().is_float();
+        self.scalar(if is_float { ScalarOp::AddF } else { ScalarOp::AddI }, &[a, b])
+    }
+
+    /// `a * b`, plus `sum` if there is one.
+    pub fn multiply_add(&mut self, a: Value, b: Value, sum: Option<Value>) -> Value {
+        let ty = self.module.ty(a).clone();
+        let (kind, operands) = match (ty.element().is_float(), sum) {
+            (true, Some(sum)) => (ScalarOp::Fma, vec![a, b, sum]),
+            (true, None) => (ScalarOp::MulF, vec![a, b]),
+            (false, Some(sum)) => (ScalarOp::AddI, vec![self.scalar(ScalarOp::MulI, &[a, b]), sum]),
+            (false, None) => (ScalarOp::MulI, vec![a, b]),
         };
         // No two of these are alike, and their order is the schedule's to choose.
         let op = self.push(kind.into(), &operands, [ty]);

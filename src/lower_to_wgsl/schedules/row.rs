@@ -15,6 +15,9 @@ use crate::{DeviceClass, Target};
 
 /// The most elements of a row that an invocation keeps in registers.
 const HELD_ELEMENTS: i64 = 32;
+/// How many elements an invocation that has a long row to itself combines before adding them to its running total.
+/// Taken one by one, small terms would be lost to rounding.
+const LONE_RUN: i64 = 16;
 
 pub(super) struct Rows {
     /// The loops with the reduced axes, or the others, set to size 1.
@@ -65,6 +68,7 @@ impl Rows {
             .sum();
         let has_room = i64::from(partials) * workgroup_size * 2 <= target.workgroup_bytes.into();
         let members = if has_room { power_of_two_below(members).min(workgroup_size) } else { 1 };
+        let run = if members == 1 && typical_length > HELD_ELEMENTS { LONE_RUN } else { run };
         Self { row_shape, reduced_shape, members, teams: workgroup_size / members, is_contiguous, run }
     }
 }
@@ -107,9 +111,10 @@ impl Schedule for Rows {
             let partial = team.sweep(kernel, pass, &identities, &mut |kernel, items, partial| {
                 let columns: Vec<_> =
                     data.operands.iter().map(|&operand| kernel.load(operand, &points(items), &computed)).collect();
-                (0..items.len()).fold(partial.to_vec(), |partial, item| {
-                    kernel.combine(root, &partial, &columns.iter().map(|column| column[item]).collect::<Vec<_>>())
-                })
+                let elements =
+                    (0..items.len()).map(|item| columns.iter().map(|column| column[item]).collect::<Vec<_>>());
+                let together = elements.reduce(|first, second| kernel.combine(root, &first, &second));
+                together.map_or(partial.to_vec(), |together| kernel.combine(root, partial, &together))
             });
             let totals = team.combine(kernel, partial, |kernel, a, b| kernel.combine(root, a, b));
             computed.extend(data.results.iter().copied().zip(totals.into_iter().map(|total| vec![total])));

@@ -5,7 +5,7 @@
 use super::{Launch, Schedule, plain_workgroup_size, shape_name};
 use crate::Target;
 use crate::ir::expr::{delinearize, element_count};
-use crate::ir::{Expr, Op, ScalarOp, ScalarType, Transform, Value};
+use crate::ir::{Expr, Op, ScalarType, Transform, Value};
 use crate::lower_to_wgsl::kernel::{Computed, Index, Kernel};
 use crate::lower_to_wgsl::region::Region;
 
@@ -42,10 +42,7 @@ impl Blocks {
             let mut sum = None;
             for (&entry, &value) in row.iter().zip(line).filter(|&(&entry, _)| element.decode(entry) != 0.0) {
                 let factor = kernel.constant(element, entry);
-                sum = Some(match sum {
-                    Some(sum) => kernel.multiply_add(value, factor, sum),
-                    None => kernel.scalar(ScalarOp::MulF, &[value, factor]),
-                });
+                sum = Some(kernel.multiply_add(value, factor, sum));
             }
             results.push(sum.unwrap_or_else(|| kernel.constant(element, 0)));
         }

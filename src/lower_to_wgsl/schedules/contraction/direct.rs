@@ -10,7 +10,7 @@ use super::ContractionSchedule;
 use super::problem::{Axis, Problem, Side};
 use crate::Target;
 use crate::ir::expr::{delinearize, element_count};
-use crate::ir::{Expr, ScalarOp, Value};
+use crate::ir::{Expr, Value};
 use crate::lower_to_wgsl::kernel::{Index, Kernel};
 use crate::lower_to_wgsl::packing::Blocking;
 use crate::lower_to_wgsl::region::Region;
@@ -133,14 +133,22 @@ impl Direct {
             let points: Vec<Index> = groups.iter().flat_map(|group| along_sum(&tile[group[0]])).collect();
             let streamed = self.problem.load(kernel, self.held.other(), &points);
             for (group, values) in groups.iter().zip(streamed.chunks(steps.len().max(1))) {
-                for (step, &value) in values.iter().enumerate() {
-                    group
-                        .iter()
-                        .for_each(|&sum| sums[sum] = kernel.multiply_add(value, held_by_sum[sum][step], sums[sum]));
+                for &sum in group {
+                    sums[sum] = self.add_products(kernel, sums[sum], values, held_by_sum[sum]);
                 }
             }
         }
         sums
+    }
+
+    /// `sum` plus the dot product.
+    fn add_products(&self, kernel: &mut Kernel<'_>, sum: Value, lhs: &[Value], rhs: &[Value]) -> Value {
+        let is_apart = self.problem.is_deep() && lhs.len() > 1;
+        let first = (!is_apart).then_some(sum);
+        match lhs.iter().zip(rhs).fold(first, |partial, (&a, &b)| Some(kernel.multiply_add(a, b, partial))) {
+            Some(products) if is_apart => kernel.add(sum, products),
+            total => total.unwrap_or(sum),
+        }
     }
 
     /// The points of the tile, grouped by which elements of one operand they read.
@@ -195,10 +203,8 @@ impl Schedule for Direct {
         let sums = team.sweep(kernel, (&summed[0].extent, self.unroll, 1), &zeros, &mut |kernel, items, sums| {
             self.accumulate(kernel, &tile, &summed, items, sums)
         });
-        let add = if problem.element.is_float() { ScalarOp::AddF } else { ScalarOp::AddI };
-        let sums = team.combine(kernel, sums, |kernel, a, b| {
-            a.iter().zip(b).map(|(&a, &b)| kernel.scalar(add, &[a, b])).collect()
-        });
+        let sums =
+            team.combine(kernel, sums, |kernel, a, b| a.iter().zip(b).map(|(&a, &b)| kernel.add(a, b)).collect());
 
         let axes: Vec<&Axis> = tilings.iter().map(|tiling| &tiling.axis).collect();
         let is_first = kernel.is_in_range(&team.member, &1.into());

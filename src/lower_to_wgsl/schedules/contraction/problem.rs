@@ -1,7 +1,7 @@
 //! A contraction's loops, sorted by what they index.
 
 use crate::ir::expr::{Atom, delinearize, element_count, identity_index};
-use crate::ir::{Definition, Expr, Module, Op, OpKind, ScalarType, Value};
+use crate::ir::{Definition, Expr, Module, Op, OpKind, ScalarOp, ScalarType, Value};
 use crate::lower_to_wgsl::kernel::{Computed, Index, Kernel};
 use crate::lower_to_wgsl::packing::Blocking;
 use crate::lower_to_wgsl::region::{Access, Region};
@@ -60,6 +60,7 @@ impl Axis {
 #[derive(Clone)]
 pub(super) struct Problem {
     pub result: Value,
+    /// The type of the sums. Narrow floats are widened, so that workgroup memory does not round them.
     pub element: ScalarType,
     pub extents: Vec<Expr>,
     typical: Vec<i64>,
@@ -99,14 +100,9 @@ impl Problem {
         {
             typical[0] = 1;
         }
-        Self {
-            result: data.results[0],
-            element: module.ty(data.results[0]).element(),
-            extents,
-            typical,
-            result_rank,
-            operands,
-        }
+        let element = module.ty(data.results[0]).element();
+        let element = if element.is_float() && element.bits() < 32 { ScalarType::F32 } else { element };
+        Self { result: data.results[0], element, extents, typical, result_rank, operands }
     }
 
     pub fn operand(&self, side: Side) -> &Operand {
@@ -135,6 +131,12 @@ impl Problem {
     /// What the number of points in these loops is taken to be.
     pub fn typical_count(&self, loops: &[usize]) -> i64 {
         loops.iter().fold(1, |product, &index| (product * self.typical[index]).min(1 << 31))
+    }
+
+    /// Whether the sums are long enough that the products of one iteration should be added to each other first, so that
+    /// the large running sum is rounded less often.
+    pub fn is_deep(&self) -> bool {
+        !element_count(&self.extents[self.result_rank..]).is_at_most(512)
     }
 
     /// The operand that takes more memory.
@@ -209,7 +211,8 @@ impl Problem {
         let operand = self.operand(side);
         let indices: Vec<Index> =
             points.iter().map(|point| operand.loops.iter().map(|&index| point[index].clone()).collect()).collect();
-        kernel.load(operand.value, &indices, &Computed::default())
+        let values = kernel.load(operand.value, &indices, &Computed::default());
+        values.into_iter().map(|value| kernel.convert(ScalarOp::ExtF, value, self.element)).collect()
     }
 
     /// Finishes and stores `sums`, each of which is at some position along `axes`. Those past the end are dropped.
@@ -229,7 +232,8 @@ impl Problem {
                 let position = kernel.clamp(position, &axis.extent);
                 axis.set(kernel, &mut point, &position);
             }
-            guarded.push((kernel.all(conditions), point, *sum));
+            let sum = kernel.convert(ScalarOp::TruncF, *sum, kernel.module.ty(self.result).element());
+            guarded.push((kernel.all(conditions), point, sum));
         }
         for together in guarded.chunk_by(|a, b| a.0 == b.0) {
             let (points, sums): (Vec<Index>, Vec<Value>) =

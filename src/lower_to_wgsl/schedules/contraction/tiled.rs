@@ -80,7 +80,7 @@ impl Tiled {
                 edges[edge].lanes = 8;
             }
         }
-        if workgroups(&edges) >= 4 * BUSY_WORKGROUPS && edges[0].lanes == 16 {
+        if workgroups(&edges) >= 4 * BUSY_WORKGROUPS && edges[0].lanes == 16 && !problem.is_deep() {
             (edges[0].lanes, edges[0].runs) = (8, 2);
         }
         // A short edge leaves invocations for the long one.
@@ -167,7 +167,9 @@ impl Schedule for Tiled {
                 self.stage(kernel, &edges[edge], shared[edge], &origin, [&first_places[edge], &(&slab * SLAB)]);
             }
             kernel.barrier();
-            let mut sums = sums.to_vec();
+            // Summing each slab apart takes twice the registers.
+            let is_deep = problem.is_deep();
+            let mut partial: Vec<Option<Value>> = sums.iter().map(|&sum| (!is_deep).then_some(sum)).collect();
             for step in 0..SLAB {
                 let [row_values, column_values] = [0, 1].map(|edge| {
                     let slots: Vec<Expr> =
@@ -175,12 +177,13 @@ impl Schedule for Tiled {
                     kernel.read(shared[edge], &slots)
                 });
                 let pairs = row_values.iter().flat_map(|&row| column_values.iter().map(move |&column| (row, column)));
-                sums.iter_mut()
-                    .zip(pairs)
-                    .for_each(|(sum, (row, column))| *sum = kernel.multiply_add(row, column, *sum));
+                for (partial, (row, column)) in partial.iter_mut().zip(pairs) {
+                    *partial = Some(kernel.multiply_add(row, column, *partial));
+                }
             }
             kernel.barrier();
-            sums
+            let finish = |(partial, &sum)| if is_deep { kernel.add(sum, partial) } else { partial };
+            partial.into_iter().flatten().zip(sums).map(finish).collect()
         });
 
         let place_pairs = places[0].iter().flat_map(|row| places[1].iter().map(move |column| (row, column)));
