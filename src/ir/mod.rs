@@ -10,6 +10,7 @@ pub mod expr;
 mod file;
 mod float;
 pub mod fold;
+mod location;
 mod module;
 mod op;
 mod parse;
@@ -24,9 +25,8 @@ pub use attribute::{AffineMap, Attribute, AttributeData, Constraint, IntegerSet}
 pub use builder::Builder;
 pub use elements::{Elements, Resource, Storage};
 pub use expr::Expr;
-pub use module::{
-    Block, BlockData, Definition, Location, Module, Op, OpData, Position, Region, RegionData, Use, Value, Values,
-};
+pub use location::Location;
+pub use module::{Block, BlockData, Definition, Module, Op, OpData, Position, Region, RegionData, Use, Value, Values};
 pub use op::*;
 pub use parse::COMPOUND_OPS;
 pub use rewrite::{Rewriter, rewrite};
