@@ -1,6 +1,6 @@
 //! What must not cost a dispatch or a pipeline of its own.
 
-use gridloom::ir::ScalarOp::{AddF, DivF, Erf, MaximumF, MulF, Rsqrt, SubF};
+use gridloom::ir::ScalarOp::{AddF, DivF, Erf, MaximumF, MulF, RemF, Rsqrt, SubF};
 use gridloom::ir::ScalarType::F32;
 use gridloom::ir::{Builder, Convolution, Expr, Type, Value, View};
 use gridloom::{Model, Result, Session, Tensor};
@@ -109,6 +109,17 @@ fn a_long_stencil_is_not_recomputed_for_each_path() {
             b.combine(MaximumF, left?, right?)
         };
         Ok(vec![(10..50).rev().try_fold(x[0], step)?])
+    })
+    .check(Tolerance::EXACT);
+}
+
+/// Each remainder is a loop of its own, and an invocation that summed a row of them would run out of iterations.
+#[test]
+fn ops_that_loop_do_not_spend_a_reductions_loop_budget() {
+    Program::new(&[tensor([8, 8000], F32)], |b, x| {
+        let huge = b.with_number(MulF, x[0], 2f64.powi(120))?;
+        let remainders = b.with_number(RemF, huge, 7.0)?;
+        Ok(vec![b.sum(remainders, &[1])?])
     })
     .check(Tolerance::EXACT);
 }

@@ -91,7 +91,8 @@ impl Kernel<'_> {
 
 /// Cuts the distinct offsets into the widest aligned runs, in order of first appearance.
 fn runs(offsets: &[Expr], element: ScalarType) -> Vec<Run> {
-    let mut unclaimed: FxHashMap<&Expr, usize> = offsets.iter().zip(0..offsets.len()).rev().collect();
+    let mut unclaimed: FxHashMap<&Expr, usize> =
+        offsets.iter().enumerate().rev().map(|(position, offset)| (offset, position)).collect();
     let bits = i64::from(element.storage_bits());
     let widths = [8, 4, 2].into_iter().filter(|width| bits <= 32 && (32..=128).contains(&(width * bits)));
     let mut runs = Vec::new();

@@ -24,7 +24,7 @@ impl Team {
         kernel: &mut Kernel<'_>,
         (count, run, unrolled): (&Expr, i64, i64),
         first: &[Value],
-        body: &mut dyn FnMut(&mut Kernel<'_>, &[Expr], &[Value]) -> Vec<Value>,
+        body: &mut impl FnMut(&mut Kernel<'_>, &[Expr], &[Value]) -> Vec<Value>,
     ) -> Vec<Value> {
         let items = |start: Expr, length: i64| (0..length).map(|item| &start + item).collect::<Vec<_>>();
         let steps = count.floor_div(self.members * run);

@@ -73,7 +73,7 @@ impl Plan<'_> {
     }
 
     fn try_join(&mut self, open: &mut Open, op: Op) -> bool {
-        if open.loops.reduced.is_none() && self.only_feeds_reductions(open, op) {
+        if self.needs_own_budget(op) || (open.loops.reduced.is_none() && self.only_feeds_reductions(open, op)) {
             return false;
         }
         let placed = |value| open.values.get(&value).map(|(placement, _)| &placement[..]);

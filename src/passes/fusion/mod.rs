@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use placement::Loops;
 
 use crate::Target;
-use crate::ir::{Block, Constant, Module, Op, OpKind, Value, Values};
+use crate::ir::{Block, Constant, Module, Op, OpKind, ScalarOp, Value, Values};
 
 /// The most ops in one group, which bounds the size of a kernel and the depth of recursion over it.
 const LARGEST_GROUP: usize = 128;
@@ -118,6 +118,17 @@ impl Plan<'_> {
     /// The tensors that a group binds in order to read `value`.
     fn sources(&self, value: Value) -> Values {
         sources(self.module, value, |view| self.home.contains_key(&view) || self.fusable_producer(view).is_none())
+    }
+
+    /// Whether `op` has a loop, which in a root's loops could take an invocation past the driver's budget.
+    fn needs_own_budget(&self, op: Op) -> bool {
+        let loops = |op: Op| {
+            matches!(
+                self.module[op].kind,
+                OpKind::For | OpKind::While | OpKind::Scalar(ScalarOp::IPowI | ScalarOp::RemF)
+            )
+        };
+        self.target.loop_budget.is_some() && self.module.walk(op).into_iter().any(loops)
     }
 
     /// Whether an op that is in no group reads `value`, so that it must be in memory.

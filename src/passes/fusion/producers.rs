@@ -106,7 +106,11 @@ impl Plan<'_> {
         };
         let must_store = self.escapes(result);
         if !is_view {
-            if must_store || !self.is_cheap(result, effort, &readers) || !readers.iter().all(has_room) {
+            if must_store
+                || self.needs_own_budget(op)
+                || !self.is_cheap(result, effort, &readers)
+                || !readers.iter().all(has_room)
+            {
                 readers.clear();
             } else {
                 readers
