@@ -1,4 +1,19 @@
 //! Gridloom compiles tensor programs to fused WGSL kernels and runs them on any GPU through wgpu.
+//!
+//! Load a [`Model`], make a [`Session`] of it on a [`Gpu`], and run that on [`Tensor`]s:
+//!
+//! ```
+//! use gridloom::{Gpu, Model, Tensor};
+//!
+//! let gpu = Gpu::new()?;
+//! let mut session = Model::load("examples/upscale/upscaler.onnx")?.session(&gpu)?;
+//! let image = Tensor::new([1, 3, 5, 7], vec![0.5f32; 3 * 5 * 7])?;
+//! let outputs = session.run([("image", &image)])?;
+//! assert_eq!(outputs["upscaled"].shape(), [1, 3, 10, 14]);
+//! # Ok::<(), gridloom::Error>(())
+//! ```
+//!
+//! [`Session::record`] runs it inside an app's own command encoder instead, and [`ir`] is for compiler authors.
 
 mod error;
 mod gpu;
