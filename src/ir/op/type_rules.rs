@@ -133,7 +133,8 @@ fn viewed(view: &View, source: &Type, fill: &[Type]) -> Ruling<Type> {
         digit.terms().iter().all(is_linear) && (low < 0 || size.as_constant().is_some_and(|size| high >= size))
     };
     let is_total = view.valid.is_empty() && view.shape.iter().all(|size| size.as_constant() > Some(0));
-    ensure(!(is_total && digits.any(leaves)), || {
+    // The body of a loop over the rows of an empty tensor reads a row, and never runs.
+    ensure(!(is_total && source.element_count() != 0 && digits.any(leaves)), || {
         format!("it reads outside {source}, and has no condition against that")
     })?;
     let fill_type = Type::tensor([], source.element());
