@@ -247,4 +247,12 @@ fn the_opt_command_transforms_and_reports() {
     let (status, message) = opt(&text.replace("andi", "addf"), "cse");
     assert!(status == 1 && message.starts_with("error: x.mlir:1:40: arith.addf: it takes floats"), "{message}");
     assert_eq!(opt(text, "unknown").0, 2);
+
+    // Weights in a file beside the text stay there.
+    let weights = gridloom::Tensor::new([2], [1f32, 2.0]).unwrap();
+    gridloom::write_tensors(folder.path().join("x.safetensors"), [("w", &weights)]).unwrap();
+    let text = "func.func @main() -> tensor<2xf32> { %0 = arith.constant dense_resource<w> : tensor<2xf32> \
+                return %0 : tensor<2xf32> }";
+    let (status, printed) = opt(text, "cse");
+    assert!(status == 0 && printed.contains("dense_resource<w>") && !printed.contains("{-#"), "{printed}");
 }

@@ -17,9 +17,6 @@ pub struct Args {
     /// Write an .mlir file, with its weights in a .safetensors file beside it
     #[arg(long, short, value_name = "PATH")]
     output: Option<PathBuf>,
-    /// Print the names of weights and large constants without their bytes
-    #[arg(long, conflicts_with = "output")]
-    elide_weights: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -36,7 +33,7 @@ enum Pass {
     NameSizes,
 }
 
-pub fn run(Args { file, passes, output, elide_weights }: Args) -> Result<()> {
+pub fn run(Args { file, passes, output }: Args) -> Result<()> {
     let mut module = match file.to_str() {
         Some("-") => Module::parse(&read_to_string(stdin()).context("cannot read standard input")?)?,
         _ => Module::load(&file)?,
@@ -54,7 +51,8 @@ pub fn run(Args { file, passes, output, elide_weights }: Args) -> Result<()> {
     }
     match output {
         Some(path) => module.save(path)?,
-        None if elide_weights => write!(stdout(), "{module}")?,
+        // Weights that are kept beside the text stay there, as they do when `compile` prints.
+        None if file.with_extension("safetensors").exists() => write!(stdout(), "{module}")?,
         None => stdout().write_all(module.to_text().as_bytes())?,
     }
     Ok(())
