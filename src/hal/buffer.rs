@@ -1,5 +1,6 @@
 //! Device memory of any size, held in pieces that each fit one binding.
 
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -41,10 +42,10 @@ impl Buffer {
         Span { buffer: self.clone(), offset, bytes }
     }
 
-    /// The bindings that show its first `bytes` as `count` pieces.
-    pub fn bindings(&self, bytes: u64, count: u32) -> impl Iterator<Item = (wgpu::Buffer, u64)> {
+    /// The bindings for some of the pieces that hold its first `bytes`.
+    pub fn bindings(&self, bytes: u64, pieces: Range<u32>) -> impl Iterator<Item = (wgpu::Buffer, u64)> {
         let piece_bytes = self.pieces[0].size();
-        self.pieces.iter().zip(0..u64::from(count)).map(move |(piece, position)| {
+        self.pieces.iter().zip(0..u64::from(pieces.end)).skip(pieces.start as usize).map(move |(piece, position)| {
             (piece.clone(), padded(bytes.saturating_sub(position * piece_bytes)).min(piece.size()))
         })
     }

@@ -78,14 +78,19 @@ impl Plan {
                 Command::Fill { to, bytes, pattern } => list.fill(&span(to, bytes), pattern)?,
                 Command::Dispatch(Launch { site, bindings, mut words, grid }) => {
                     let kernel = site.kernel.compile(device)?;
-                    let pieces = bindings.iter().zip(&kernel.bindings);
-                    let pieces =
-                        pieces.flat_map(|(&(store, bytes), binding)| buffer(store).bindings(bytes, binding.pieces));
-                    let storage: Vec<_> =
-                        pieces.chain(status.buffer.bindings(4, (!kernel.assertions.is_empty()).into())).collect();
                     words.insert(0, status.code_base(&site, &kernel.assertions));
+                    let pages =
+                        kernel.bindings.iter().filter(|binding| binding.is_paged).map(|binding| binding.pieces).max();
                     let start = list.position();
-                    list.dispatch(&kernel.pipeline, &storage, &words, grid)?;
+                    for page in 0..pages.unwrap_or(1) {
+                        let bound = bindings.iter().zip(&kernel.bindings);
+                        let pieces = bound.flat_map(|(&(store, bytes), binding)| {
+                            buffer(store).bindings(bytes, binding.bound_pieces(page))
+                        });
+                        let status = status.buffer.bindings(4, 0..(!kernel.assertions.is_empty()).into());
+                        let words = [&words[..], pages.map(|_| page).as_slice()].concat();
+                        list.dispatch(&kernel.pipeline, &pieces.chain(status).collect::<Vec<_>>(), &words, grid)?;
+                    }
                     launches.push((site, grid, start..list.position()));
                 }
             }

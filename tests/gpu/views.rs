@@ -169,3 +169,14 @@ fn generate_loops() {
     .at(&[37])
     .check(Tolerance::EXACT);
 }
+
+/// With the tiny limits these take nine and twelve bindings, of which a kernel has eight.
+#[test]
+fn results_in_more_pieces_than_a_kernel_can_bind() {
+    Program::new(&[tensor([201, 203], F32), tensor([201, 203], F32)], |b, x| Ok(vec![b.combine(AddF, x[0], x[1])?]))
+        .check(Tolerance::EXACT);
+    Program::new(&[tensor([401, 2], F32), tensor([2, 403], F32)], |b, x| {
+        Ok(vec![b.einsum("mk,kn->mn", x[0], x[1])?])
+    })
+    .check(Tolerance::EXACT);
+}

@@ -103,6 +103,8 @@ pub struct Usage {
     coarsest: u32,
     /// The smallest grain of any store.
     finest_store: Option<u32>,
+    /// Whether anything loads from it.
+    pub is_loaded: bool,
     is_raised: bool,
 }
 
@@ -115,6 +117,7 @@ impl Usage {
                 let usage = usages.entry(transfer.memref).or_default();
                 usage.coarsest = usage.coarsest.max(transfer.grain);
                 usage.is_raised |= transfer.raises;
+                usage.is_loaded |= !transfer.is_store;
                 if transfer.is_store {
                     usage.finest_store = Some(transfer.grain.min(usage.finest_store.unwrap_or(u32::MAX)));
                 }

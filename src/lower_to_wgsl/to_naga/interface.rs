@@ -53,12 +53,12 @@ impl Translator<'_> {
         let (module, entry) = (self.module, self.entry);
         let (memrefs, scalars) = arguments.split_at(entry.access.len().min(arguments.len()));
         let mut names = HEADER.map(str::to_owned).to_vec();
-        let mut declared = Vec::new();
+        let (mut declared, pages) = (Vec::new(), self.pages_outputs(memrefs, asserts));
         for (number, (&memref, &access)) in memrefs.iter().zip(&entry.access).enumerate() {
             let name = format!("arg{number}_{}", if access == Access::Read { "in" } else { "out" });
             let dynamic = module.ty(memref).shape().iter().enumerate().filter(|(_, size)| size.as_constant().is_none());
             names.extend(dynamic.map(|(axis, _)| format!("arg{number}_axis{axis}_size")));
-            declared.push(self.declare_binding(memref, access, &name)?);
+            declared.push(self.declare_binding(memref, access, pages, &name)?);
         }
         for (number, &scalar) in (memrefs.len()..).zip(scalars) {
             match *module.ty(scalar) {
@@ -73,16 +73,19 @@ impl Translator<'_> {
             let ty = self.code.ty(Cell::Atomic.ty());
             self.interface.status = Some(self.storage_buffer("status", ty, Access::Write)?);
         }
+        let page_word = self.interface.bindings.iter().any(|binding| binding.is_paged).then_some(names.len() as u32);
+        names.extend(page_word.map(|_| "page".to_owned()));
         self.declare_uniforms(names);
+        let page = page_word.map(|word| self.uniform(word));
 
         let mut next = HEADER.len() as u32..;
         let mut next_word = |this: &mut Self| this.uniform(next.next().unwrap_or_default());
-        for (&memref, (cell, pieces)) in memrefs.iter().zip(declared) {
+        for (&memref, (cell, pieces, is_paged)) in memrefs.iter().zip(declared) {
             let sizes = module.ty(memref).shape().iter().map(|size| match size.as_constant() {
                 Some(size) => self.code.word(size as u32),
                 None => next_word(self),
             });
-            let array = Array { cell, sizes: sizes.collect(), pieces };
+            let array = Array { cell, sizes: sizes.collect(), pieces, page: page.filter(|_| is_paged) };
             self.arrays.insert(memref, Rc::new(array));
         }
         for &scalar in scalars {
@@ -98,6 +101,14 @@ impl Translator<'_> {
     /// Whether a status word fits beside the storage buffers of `memrefs`.
     pub(super) fn has_room_for_status(&self, memrefs: &[Value]) -> bool {
         memrefs.iter().map(|&memref| self.pieces(memref)).sum::<u64>() < self.target.bindings.into()
+    }
+
+    /// Whether the outputs must be paged, and can be: running the kernel again changes nothing unless it reads them.
+    fn pages_outputs(&self, memrefs: &[Value], asserts: bool) -> bool {
+        let needed = memrefs.iter().map(|&memref| self.pieces(memref)).sum::<u64>() + u64::from(asserts);
+        let mut outputs = memrefs.iter().zip(&self.entry.access).filter(|&(_, &access)| access == Access::Write);
+        needed > self.target.bindings.into()
+            && !outputs.any(|(memref, _)| self.usages.get(memref).is_some_and(|usage| usage.is_loaded))
     }
 
     fn pieces(&self, memref: Value) -> u64 {
@@ -121,14 +132,22 @@ impl Translator<'_> {
         self.code.ty(TypeInner::Array { base, size, stride: 4 * cell.words() })
     }
 
-    fn declare_binding(&mut self, memref: Value, access: Access, name: &str) -> Result<(Cell, Lanes)> {
-        let (cell, count) = (self.cell(memref)?, self.pieces(memref));
-        let ty = self.array_of(cell, ArraySize::Dynamic);
-        let name = |piece| if count == 1 { name.to_owned() } else { format!("{name}_piece{piece}") };
-        let pieces =
-            (0..count).map(|piece| self.storage_buffer(&name(piece), ty, access)).collect::<Result<Lanes>>()?;
-        self.interface.bindings.push(ShaderBinding { access, pieces: pieces.len() as u32 });
-        Ok((cell, pieces))
+    /// Returns its cell, its arrays, and whether it is paged.
+    fn declare_binding(
+        &mut self,
+        memref: Value,
+        access: Access,
+        pages: bool,
+        name: &str,
+    ) -> Result<(Cell, Lanes, bool)> {
+        let (cell, pieces) = (self.cell(memref)?, self.pieces(memref) as u32);
+        let binding = ShaderBinding { access, pieces, is_paged: pages && access == Access::Write && pieces > 1 };
+        let (ty, bound) = (self.array_of(cell, ArraySize::Dynamic), binding.bound_pieces(0));
+        let name = |piece| if bound.len() == 1 { name.to_owned() } else { format!("{name}_piece{piece}") };
+        let arrays =
+            bound.clone().map(|piece| self.storage_buffer(&name(piece), ty, access)).collect::<Result<Lanes>>()?;
+        self.interface.bindings.push(binding);
+        Ok((cell, arrays, binding.is_paged))
     }
 
     fn storage_buffer(&mut self, name: &str, ty: Handle<naga::Type>, access: Access) -> Result<Expr> {
@@ -196,7 +215,7 @@ impl Translator<'_> {
         let array = self.array_of(cell, ArraySize::Constant(cells));
         let pieces = [self.global("tile", array, AddressSpace::WorkGroup, None)].into_iter().collect();
         let sizes = shape.into_iter().map(|size| self.code.word(size as u32)).collect();
-        self.arrays.insert(memref, Rc::new(Array { cell, sizes, pieces }));
+        self.arrays.insert(memref, Rc::new(Array { cell, sizes, pieces, page: None }));
         Ok(())
     }
 

@@ -17,6 +17,8 @@ pub struct Array {
     pub sizes: Lanes,
     /// A pointer to each of the arrays that hold it, in order.
     pub pieces: Lanes,
+    /// Which piece the only array is, if it is paged.
+    pub page: Option<Expr>,
 }
 
 impl Translator<'_> {
@@ -81,12 +83,19 @@ impl Translator<'_> {
 
     /// Runs `access` on the piece that holds cell `at`, with the cell's index in that piece. Gives the words that it does.
     fn in_piece(&mut self, array: &Array, at: Expr, access: impl Fn(&mut Self, Expr, Expr) -> Lanes) -> Lanes {
-        if let [only] = array.pieces[..] {
+        if let (&[only], None) = (&array.pieces[..], array.page) {
             return access(self, only, at);
         }
         let cells = (self.target.binding_bytes / u64::from(4 * array.cell.words())).ilog2();
         let selector = self.code.with_word(Binary::ShiftRight, at, cells);
         let within = self.low_bits(at, cells);
+        if let Some(page) = array.page {
+            let (condition, outer) = (self.code.binary(Binary::Equal, selector, page), self.code.enter());
+            access(self, array.pieces[0], within);
+            let accept = self.code.leave(outer);
+            self.code.push(Statement::If { condition, accept, reject: naga::Block::new() });
+            return Lanes::new();
+        }
         let (mut variables, mut cases) = (Lanes::new(), Vec::new());
         for (number, &piece) in (0..).zip(&array.pieces) {
             let outer = self.code.enter();

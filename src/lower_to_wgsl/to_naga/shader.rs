@@ -1,5 +1,7 @@
 //! A translated kernel, and what the runtime must bind to run it.
 
+use std::ops::Range;
+
 use naga::back::wgsl;
 use naga::valid::ModuleInfo;
 
@@ -13,7 +15,8 @@ use crate::{Error, Result};
 /// 2. If there are [`assertions`](Self::assertions), a read-write status word. When assertion `i` fails, the word is
 ///    raised to at least `code_base + i + 1`.
 /// 3. A uniform buffer of words, padded to 16 bytes: the first workgroup's x, y and z, `code_base`, each dynamic size of
-///    each binding, and then each scalar parameter. An `i64` or `f64` takes two words, the low one first.
+///    each binding, and then each scalar parameter. An `i64` or `f64` takes two words, the low one first. If a
+///    binding is [paged](ShaderBinding::is_paged), the number of the page comes last.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Shader {
@@ -38,6 +41,16 @@ pub struct ShaderBinding {
     pub access: Access,
     /// The number of storage buffers. All but the last hold exactly the target's `binding_bytes`.
     pub pieces: u32,
+    /// Whether it takes only one of those at a time, because the device has too few bindings for them all. The shader
+    /// then runs once for each such *page*, and drops its stores to the others.
+    pub is_paged: bool,
+}
+
+impl ShaderBinding {
+    /// The pieces that it takes in the run for `page`. A binding with fewer pages keeps its last.
+    pub fn bound_pieces(&self, page: u32) -> Range<u32> {
+        if self.is_paged { page.min(self.pieces - 1)..self.pieces.min(page + 1) } else { 0..self.pieces }
+    }
 }
 
 impl Shader {

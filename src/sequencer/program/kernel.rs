@@ -40,8 +40,9 @@ impl Kernel {
             return Ok(compiled);
         }
         let shader = to_naga(&self.module, self.entry, &device.target)?;
-        let pieces =
-            |binding: &ShaderBinding| std::iter::repeat_n(binding.access == Access::Write, binding.pieces as usize);
+        let pieces = |binding: &ShaderBinding| {
+            std::iter::repeat_n(binding.access == Access::Write, binding.bound_pieces(0).len())
+        };
         let status = (!shader.assertions.is_empty()).then_some(true);
         let written: Vec<_> = shader.bindings.iter().flat_map(pieces).chain(status).collect();
         let source = wgpu::ShaderSource::Naga(Cow::Owned(shader.module));
