@@ -17,6 +17,11 @@ pub async fn adapters() -> Result<Vec<Adapter>> {
     let mut adapters = instance.enumerate_adapters(wgpu::Backends::all()).await;
     adapters
         .retain(|adapter| adapter.get_downlevel_capabilities().flags.contains(wgpu::DownlevelFlags::COMPUTE_SHADERS));
+    // Many machines with no GPU have Mesa's software OpenGL, which is no stand-in for lavapipe: no test runs on it.
+    adapters.retain(|adapter| {
+        let info = adapter.get_info();
+        (info.backend, info.device_type) != (wgpu::Backend::Gl, DeviceType::Cpu)
+    });
     let save_power = wgpu::PowerPreference::from_env() == Some(wgpu::PowerPreference::LowPower);
     adapters.sort_by_cached_key(|adapter| {
         let info = adapter.get_info();
