@@ -1,4 +1,4 @@
-// Copies a range of bytes that is not made of whole words. An invocation owns one word of the destination.
+// With write_bytes.wgsl, copies a range of bytes.
 
 struct Parameters {
     first_workgroup: vec3<u32>,
@@ -11,20 +11,7 @@ struct Parameters {
 @group(0) @binding(1) var<storage, read_write> destination: array<u32>;
 @group(0) @binding(2) var<uniform> range: Parameters;
 
-@compute @workgroup_size(64)
-fn main(@builtin(global_invocation_id) id: vec3<u32>) {
-    let index = range.offset / 4u + range.first_workgroup.x * 64u + id.x;
-    if index * 4u >= range.offset + range.length {
-        return;
-    }
-    var word = destination[index];
-    for (var byte = 0u; byte < 4u; byte++) {
-        // Before the range this wraps, and so fails the test too.
-        let position = index * 4u + byte - range.offset;
-        if position < range.length {
-            let address = range.source_offset + position;
-            word = insertBits(word, source[address / 4u] >> (address % 4u * 8u), byte * 8u, 8u);
-        }
-    }
-    destination[index] = word;
+fn byte_at(position: u32) -> u32 {
+    let address = range.source_offset + position;
+    return source[address / 4u] >> (address % 4u * 8u);
 }

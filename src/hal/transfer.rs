@@ -7,6 +7,11 @@ use super::commands::{Step, Transfer};
 use super::{Buffer, CommandList, Device, Pipeline, Span};
 use crate::Result;
 
+const COPY_BYTES: &str =
+    concat!(include_str!("../../shaders/copy_bytes.wgsl"), include_str!("../../shaders/write_bytes.wgsl"));
+const FILL_BYTES: &str =
+    concat!(include_str!("../../shaders/fill_bytes.wgsl"), include_str!("../../shaders/write_bytes.wgsl"));
+
 /// The workgroup size of both shaders, in which an invocation owns one word of the target.
 const WORDS_PER_WORKGROUP: u64 = 64;
 
@@ -64,7 +69,7 @@ impl CommandList<'_> {
             }));
             return Ok(());
         }
-        let (device, code) = (self.device, include_str!("../../shaders/copy_bytes.wgsl"));
+        let (device, code) = (self.device, COPY_BYTES);
         let pipeline = compiled(device, &device.byte_pipelines.copy, "copy_bytes", code, &[false, true])?;
         let words = [to.offset, to.bytes, from.offset].map(|word| word as u32);
         self.dispatch(pipeline, &[from.binding(), to.binding()], &words, to.grid())
@@ -78,7 +83,7 @@ impl CommandList<'_> {
                 self.steps.push(Step::Transfer(clear));
                 continue;
             }
-            let (device, code) = (self.device, include_str!("../../shaders/fill_bytes.wgsl"));
+            let (device, code) = (self.device, FILL_BYTES);
             let pipeline = compiled(device, &device.byte_pipelines.fill, "fill_bytes", code, &[true])?;
             let pattern = pattern.rotate_right(8 * (part.position % 8) as u32);
             let words = [part.offset, part.bytes, pattern, pattern >> 32].map(|word| word as u32);
