@@ -97,6 +97,11 @@ impl ScalarType {
         })
     }
 
+    /// Whether this is a float that kernels compute as `f32`.
+    pub fn is_narrow_float(self) -> bool {
+        self.is_float() && self.bits() < 32
+    }
+
     /// Clears the bits beyond the width.
     pub fn wrap(self, bits: u64) -> u64 {
         bits & (u64::MAX >> (64 - self.bits()))

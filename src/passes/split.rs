@@ -134,7 +134,7 @@ fn split_contraction(module: &mut Module, op: Op, loops: &Contraction, target: &
     let part = (extent - 1) / parts + 1;
 
     // The part is a new first loop. Partial sums are not rounded to a narrow float.
-    let is_narrow = result.element().is_float() && result.element().bits() < 32;
+    let is_narrow = result.element().is_narrow_float();
     let mut b = Builder::before(module, op);
     let mut in_parts = |operand: Value, indices: &[usize]| -> Result<(Value, Vec<usize>)> {
         let (mut value, mut moved) = (operand, indices.iter().map(|index| index + 1).collect::<Vec<_>>());

@@ -65,7 +65,7 @@ impl Array<'_> {
 
     /// A narrow float as f32, for a formula whose steps would overflow it or lose too much. Others stay as they are.
     pub fn widened(self) -> Self {
-        let is_narrow = self.is_float() && self.element().bits() < 32;
+        let is_narrow = self.element().is_narrow_float();
         self.unrounded().unwrap_or_else(|| if is_narrow { self.cast(DType::F32) } else { self })
     }
 

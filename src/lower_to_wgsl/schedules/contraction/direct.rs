@@ -143,7 +143,7 @@ impl Direct {
 
     /// `sum` plus the dot product.
     fn add_products(&self, kernel: &mut Kernel<'_>, sum: Value, lhs: &[Value], rhs: &[Value]) -> Value {
-        let is_apart = self.problem.is_deep() && lhs.len() > 1;
+        let is_apart = self.problem.is_deep && lhs.len() > 1;
         let first = (!is_apart).then_some(sum);
         match lhs.iter().zip(rhs).fold(first, |partial, (&a, &b)| Some(kernel.multiply_add(a, b, partial))) {
             Some(products) if is_apart => kernel.add(sum, products),

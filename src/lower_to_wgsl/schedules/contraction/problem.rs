@@ -63,6 +63,9 @@ pub(super) struct Problem {
     /// The type of the sums. Narrow floats are widened, so that workgroup memory does not round them.
     pub element: ScalarType,
     pub extents: Vec<Expr>,
+    /// Whether the sums are long enough that the products of one iteration should be added to each other first, so that
+    /// the large running sum is rounded less often.
+    pub is_deep: bool,
     typical: Vec<i64>,
     result_rank: usize,
     operands: [Operand; 2],
@@ -101,8 +104,9 @@ impl Problem {
             typical[0] = 1;
         }
         let element = module.ty(data.results[0]).element();
-        let element = if element.is_float() && element.bits() < 32 { ScalarType::F32 } else { element };
-        Self { result: data.results[0], element, extents, typical, result_rank, operands }
+        let element = if element.is_narrow_float() { ScalarType::F32 } else { element };
+        let is_deep = !element_count(&extents[result_rank..]).is_at_most(512);
+        Self { result: data.results[0], element, is_deep, extents, typical, result_rank, operands }
     }
 
     pub fn operand(&self, side: Side) -> &Operand {
@@ -131,12 +135,6 @@ impl Problem {
     /// What the number of points in these loops is taken to be.
     pub fn typical_count(&self, loops: &[usize]) -> i64 {
         loops.iter().fold(1, |product, &index| (product * self.typical[index]).min(1 << 31))
-    }
-
-    /// Whether the sums are long enough that the products of one iteration should be added to each other first, so that
-    /// the large running sum is rounded less often.
-    pub fn is_deep(&self) -> bool {
-        !element_count(&self.extents[self.result_rank..]).is_at_most(512)
     }
 
     /// The operand that takes more memory.

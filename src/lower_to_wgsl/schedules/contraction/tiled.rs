@@ -80,7 +80,7 @@ impl Tiled {
                 edges[edge].lanes = 8;
             }
         }
-        if workgroups(&edges) >= 4 * BUSY_WORKGROUPS && edges[0].lanes == 16 && !problem.is_deep() {
+        if workgroups(&edges) >= 4 * BUSY_WORKGROUPS && edges[0].lanes == 16 && !problem.is_deep {
             (edges[0].lanes, edges[0].runs) = (8, 2);
         }
         // A short edge leaves invocations for the long one.
@@ -168,7 +168,7 @@ impl Schedule for Tiled {
             }
             kernel.barrier();
             // Summing each slab apart takes twice the registers.
-            let is_deep = problem.is_deep();
+            let is_deep = problem.is_deep;
             let mut partial: Vec<Option<Value>> = sums.iter().map(|&sum| (!is_deep).then_some(sum)).collect();
             for step in 0..SLAB {
                 let [row_values, column_values] = [0, 1].map(|edge| {
