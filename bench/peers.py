@@ -9,6 +9,7 @@ output), or `failed`. Each peer runs in f32, in its own process, with its fastes
 `ort-cpu` is native code and no GPU engine: on lavapipe it shows what the same cores can do.
 """
 
+import functools
 import json
 import os
 import re
@@ -21,16 +22,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
+from cases import Arrays
 
 SITE_PACKAGES = Path(sysconfig.get_path("purelib"))
 TIME_LIMIT_S = int(os.environ.get("PEER_TIME_LIMIT_S", 240))
 MEASURE_S = float(os.environ.get("PEER_MEASURE_S", 3))
-
-
-Inputs: TypeAlias = dict[str, np.ndarray]
 
 
 @dataclass
@@ -49,29 +48,36 @@ def command(*words: str | Path, cwd: Path | None = None) -> str:
     return done.stdout
 
 
-def ort_webgpu(model: Path, inputs: Inputs, _scratch: Path) -> Engine:
+@functools.cache
+def ort_webgpu_device() -> Any:
     os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
     import onnxruntime as ort
     import onnxruntime_ep_webgpu as webgpu
 
     ort.register_execution_provider_library("webgpu", webgpu.get_library_path())
-    devices = [device for device in ort.get_ep_devices() if device.ep_name == webgpu.get_ep_name()]
+    return next(device for device in ort.get_ep_devices() if device.ep_name == webgpu.get_ep_name())
+
+
+def ort_webgpu(model: Path, inputs: Arrays, _scratch: Path, cpu_fallback: bool = True) -> Engine:
+    import onnxruntime as ort
+
     options = ort.SessionOptions()
-    options.log_severity_level = 3
-    options.add_provider_for_devices(devices[:1], {"validationMode": "disabled", "enableRobustness": "0"})
+    options.log_severity_level = 4
+    options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(not cpu_fallback)))
+    options.add_provider_for_devices([ort_webgpu_device()], {"validationMode": "disabled", "enableRobustness": "0"})
     session = ort.InferenceSession(model, options)
     assert "WebGpuExecutionProvider" in session.get_providers()
     return Engine(lambda: session.run(None, inputs))
 
 
-def ort_cpu(model: Path, inputs: Inputs, _scratch: Path) -> Engine:
+def ort_cpu(model: Path, inputs: Arrays, _scratch: Path) -> Engine:
     import onnxruntime as ort
 
     session = ort.InferenceSession(model, providers=["CPUExecutionProvider"])
     return Engine(lambda: session.run(None, inputs))
 
 
-def ncnn_vulkan(model: Path, inputs: Inputs, scratch: Path) -> Engine:
+def ncnn_vulkan(model: Path, inputs: Arrays, scratch: Path) -> Engine:
     import ncnn
 
     kinds = {"float32": "f32", "int32": "i32", "int64": "i64"}
@@ -94,7 +100,7 @@ def ncnn_vulkan(model: Path, inputs: Inputs, scratch: Path) -> Engine:
     return Engine(run)
 
 
-def tinygrad_webgpu(model: Path, inputs: Inputs, _scratch: Path) -> Engine:
+def tinygrad_webgpu(model: Path, inputs: Arrays, _scratch: Path) -> Engine:
     import platform
 
     os.environ["DEV"] = "WEBGPU"
@@ -107,7 +113,7 @@ def tinygrad_webgpu(model: Path, inputs: Inputs, _scratch: Path) -> Engine:
     return Engine(lambda: [o.numpy() for o in step(**{name: Tensor(v).realize() for name, v in inputs.items()})])
 
 
-def iree_vulkan(model: Path, inputs: Inputs, scratch: Path) -> Engine:
+def iree_vulkan(model: Path, inputs: Arrays, scratch: Path) -> Engine:
     """Goes through IREE's own tools, so it reports its own warm time."""
     import onnx
 
@@ -157,11 +163,11 @@ PEERS = {
 }
 
 
-def median_ms(run: Callable[[], object]) -> float:
-    run()
+def median_ms(run: Callable[[], object], seconds: float = MEASURE_S) -> float:
+    """Of an engine that has run once already."""
     run()
     times: list[float] = []
-    deadline = time.perf_counter() + MEASURE_S
+    deadline = time.perf_counter() + seconds
     while len(times) < 3 or time.perf_counter() < deadline:
         start = time.perf_counter()
         run()
@@ -169,21 +175,23 @@ def median_ms(run: Callable[[], object]) -> float:
     return 1e3 * statistics.median(times)
 
 
+def check(outputs: list[np.ndarray], case: Path) -> float:
+    """Returns the largest relative L2 error of an output, and raises if the result is wrong."""
+    pairs = zip(outputs, np.load(case / "expected.npz").values(), strict=True)
+    error = float(np.max([np.linalg.norm(got.ravel() - want.ravel()) / np.linalg.norm(want) for got, want in pairs]))
+    if not error < 1e-3:
+        raise RuntimeError(f"wrong result, relative error {error:.2g}")
+    return error
+
+
 def measure(case: Path, peer: str) -> dict[str, Any]:
-    inputs, expected = dict(np.load(case / "inputs.npz")), np.load(case / "expected.npz").values()
+    inputs = dict(np.load(case / "inputs.npz"))
     with tempfile.TemporaryDirectory() as scratch:
         start = time.perf_counter()
         engine = PEERS[peer](case / "model.onnx", inputs, Path(scratch))
         outputs = engine.run()
         first_ms = 1e3 * (time.perf_counter() - start)
-        error = np.max(
-            [
-                np.linalg.norm(got.ravel() - want.ravel()) / np.linalg.norm(want)
-                for got, want in zip(outputs, expected, strict=True)
-            ]
-        )
-        if not error < 1e-3:
-            raise RuntimeError(f"wrong result, relative error {error:.2g}")
+        error = check(outputs, case)
         warm_ms = engine.warm_ms() if engine.warm_ms else median_ms(engine.run)
     return {"first_ms": round(first_ms, 1), "median_ms": round(warm_ms, 3), "error": float(f"{error:.2g}")}
 
