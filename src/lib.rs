@@ -40,7 +40,7 @@ pub use options::{GpuOptions, ImportResult, Options, TargetChoice};
 pub use phases::Phase;
 pub use sequencer::{DispatchTime, Input};
 pub use session::{Bindings, Outputs, Prepared, Session, Statistics};
-pub use target::{DeviceClass, Target};
+pub use target::{DeviceClass, Target, Winners};
 pub use tensor::{DType, Dim, Element, Tensor, TensorInfo};
 pub use tensor_file::{read_tensors, write_tensors};
 pub use {half, wgpu};

@@ -1,5 +1,9 @@
 //! What the compiler knows of a device.
 
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
 /// A device's class, limits, features and quirks, as plain data, so that compiling needs no device.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -26,6 +30,35 @@ pub struct Target {
     pub has_f16_packing: bool,
     /// How many loop iterations one invocation may run in all, where the driver silently stops it after that.
     pub loop_budget: Option<u32>,
+    /// The kernel parameters that tuning has found to be faster than the defaults.
+    pub winners: Winners,
+}
+
+/// For each tuned region, by its key, the labels of the candidates that won. A label that no schedule offers is ignored.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Winners(Arc<BTreeMap<u64, Vec<String>>>);
+
+impl Winners {
+    /// The labels for the region with this key.
+    pub fn get(&self, key: u64) -> &[String] {
+        self.0.get(&key).map_or(&[], Vec::as_slice)
+    }
+
+    /// Replaces them.
+    pub fn set(&mut self, key: u64, labels: Vec<String>) {
+        Arc::make_mut(&mut self.0).insert(key, labels);
+    }
+
+    /// Each key and its labels.
+    pub fn iter(&self) -> impl Iterator<Item = (u64, &[String])> {
+        self.0.iter().map(|(&key, labels)| (key, labels.as_slice()))
+    }
+}
+
+impl fmt::Debug for Winners {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} regions", self.0.len())
+    }
 }
 
 /// The two kinds of device, which want opposite kernels.
@@ -52,6 +85,7 @@ impl Target {
             has_i64: false,
             has_f16_packing: false,
             loop_budget: None,
+            winners: Winners::default(),
         }
     }
 

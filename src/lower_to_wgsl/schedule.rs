@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 
+use super::choices::Choices;
 use super::kernel::{Kernel, Source};
+use super::key::Key;
 use super::packing::Packed;
 use super::region::Region;
 use super::schedules::{self, Schedule};
@@ -31,41 +33,6 @@ struct Scheduled {
     packed: Vec<Packed>,
 }
 
-/// All that a region's kernels depend on.
-#[derive(PartialEq, Eq, Hash)]
-struct Key {
-    is_constant: Vec<bool>,
-    /// Each op, with its operands numbered in order of definition, and the types of what it defines.
-    ops: Vec<(OpKind, Vec<usize>, Vec<Type>)>,
-    /// Assertions name their node.
-    assertions: Vec<String>,
-}
-
-impl Key {
-    fn of(module: &Module, region: Op) -> Self {
-        let is_constant = |&operand: &Value| {
-            module
-                .producer(operand)
-                .is_some_and(|op| matches!(module[op].kind, OpKind::Constant(_) | OpKind::Precompute))
-        };
-        let is_constant = module[region].operands[3..].iter().map(is_constant).collect();
-        let mut key = Self { is_constant, ops: Vec::new(), assertions: Vec::new() };
-        let mut numbers: FxHashMap<Value, usize> = FxHashMap::default();
-        for op in module.walk(region) {
-            let data = &module[op];
-            let blocks = data.regions.iter().flat_map(|&region| &module[region].blocks);
-            let defined: Values =
-                blocks.flat_map(|&block| &module[block].arguments).chain(&data.results).copied().collect();
-            let operands = data.operands.iter().filter_map(|operand| numbers.get(operand).copied()).collect();
-            key.ops.push((data.kind.clone(), operands, module.types(&defined)));
-            key.assertions.extend(matches!(data.kind, OpKind::Assert(_)).then(|| data.location.to_string()));
-            let first = numbers.len();
-            numbers.extend(defined.into_iter().zip(first..));
-        }
-        key
-    }
-}
-
 /// Turns the `dispatch` phase into the `kernels` phase.
 pub fn schedule(module: &mut Module, target: &Target) -> Result<()> {
     let mut regions = module.all_ops();
@@ -76,7 +43,7 @@ pub fn schedule(module: &mut Module, target: &Target) -> Result<()> {
         let key = Key::of(module, op);
         let scheduled = match known.get(&key) {
             Some(scheduled) => scheduled.clone(),
-            None => Arc::new(build_executable(module, op, &key.is_constant, first_number + known.len(), target)?),
+            None => Arc::new(build_executable(module, op, &key, first_number + known.len(), target)?),
         };
         dispatch(module, op, &scheduled, target)?;
         known.insert(key, scheduled);
@@ -87,16 +54,11 @@ pub fn schedule(module: &mut Module, target: &Target) -> Result<()> {
     Ok(())
 }
 
-fn build_executable(
-    module: &mut Module,
-    op: Op,
-    is_constant: &[bool],
-    number: usize,
-    target: &Target,
-) -> Result<Scheduled> {
+fn build_executable(module: &mut Module, op: Op, key: &Key, number: usize, target: &Target) -> Result<Scheduled> {
     let region = Region::analyze(module, op)?;
-    let plan = schedules::plan(module, &region, is_constant, target)?;
-    let name = format!("{}{}", plan.general.name(), fused_names(module, region.body));
+    let choices = Choices::new(target.winners.get(key.digest(target)), None);
+    let plan = schedules::plan(module, &region, &key.is_constant, target, choices)?;
+    let names = kernel_names(module, &region, &*plan.general);
     let symbol: Arc<str> = format!("k{number}").into();
     let executable = module.create(OpKind::Executable(symbol.clone()), &[], [], module[op].location.clone());
     module.place(executable, Position::End(module.top()));
@@ -105,12 +67,16 @@ fn build_executable(
         let entry = EntryRef { executable: symbol.clone(), entry: name.into() };
         build_entry(module, block, (op, &region), &plan.packed, schedule, entry)
     };
-    let general = build(&*plan.general, name.clone());
-    let small = plan
-        .small
-        .as_ref()
-        .map(|(size, most, schedule)| (size.clone(), *most, build(&**schedule, format!("{name}_small"))));
+    let [general, small] = names;
+    let general = build(&*plan.general, general);
+    let small = plan.small.as_ref().map(|(size, most, schedule)| (size.clone(), *most, build(&**schedule, small)));
     Ok(Scheduled { general, small, packed: plan.packed })
+}
+
+/// The names of a region's general kernel, and of its kernel for small sizes.
+pub(super) fn kernel_names(module: &Module, region: &Region, general: &dyn Schedule) -> [String; 2] {
+    let name = format!("{}{}", general.name(), fused_names(module, region.body));
+    [name.clone(), name + "_small"]
 }
 
 /// The first few kinds of scalar op in a region, as a suffix for its name.

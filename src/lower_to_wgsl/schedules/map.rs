@@ -2,10 +2,11 @@
 //!
 //! A run is one vector load and one vector store, and fills whole words of a narrow type.
 
-use super::{Launch, Schedule, plain_workgroup_size, run_dividing, shape_name};
+use super::{Launch, Schedule, run_dividing, shape_name, tuned_workgroup_size};
 use crate::Target;
 use crate::ir::expr::{delinearize, element_count};
 use crate::ir::{Expr, Module, OpKind, Value};
+use crate::lower_to_wgsl::choices::Choices;
 use crate::lower_to_wgsl::kernel::{Computed, Kernel};
 use crate::lower_to_wgsl::region::Region;
 
@@ -16,14 +17,14 @@ pub(super) struct Map {
 }
 
 impl Map {
-    pub fn new(module: &Module, region: &Region, target: &Target) -> Self {
+    pub fn new(module: &Module, region: &Region, target: &Target, choices: Choices<'_>) -> Self {
         let shape = region.loops.shape.clone();
         let narrowest = region.results.iter().map(|result| module.ty(result.value).element().storage_bits()).min();
         let per_word = 32 / i64::from(narrowest.unwrap_or(32));
         // Every element of a run would get its own copy of a loop, and spend its own share of the loop budget.
         let has_loop = module.ops(region.body).flat_map(|op| module.walk(op)).any(|op| module[op].kind == OpKind::For);
         let run = if has_loop { 1 } else { run_dividing(&element_count(&shape), per_word.max(4)) };
-        Self { shape, run, workgroup_size: plain_workgroup_size(target) }
+        Self { shape, run, workgroup_size: tuned_workgroup_size(target, choices) }
     }
 }
 

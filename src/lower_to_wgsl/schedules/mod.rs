@@ -13,6 +13,7 @@ mod scatter;
 mod sort;
 mod transform;
 
+use super::choices::Choices;
 use super::kernel::Kernel;
 use super::packing::Packed;
 use super::region::Region;
@@ -55,17 +56,23 @@ pub(super) struct Plan {
 }
 
 /// Chooses the schedules for `region`. `is_constant` says which of its arguments are.
-pub(super) fn plan(module: &Module, region: &Region, is_constant: &[bool], target: &Target) -> Result<Plan> {
+pub(super) fn plan(
+    module: &Module,
+    region: &Region,
+    is_constant: &[bool],
+    target: &Target,
+    choices: Choices<'_>,
+) -> Result<Plan> {
     let general: Box<dyn Schedule> = match (region.roots.first(), &region.loops.reduced) {
         (Some(&root), None) => match &module[root].kind {
             OpKind::Transform(transform) => Box::new(transform::Blocks::new(root, transform, region, target)),
             OpKind::Scan(scan) => Box::new(scan::Scan::new(module, region, scan, target)),
             OpKind::Sort => Box::new(sort::Sort::new(module, region, target)?),
             OpKind::Scatter(_) => Box::new(scatter::Scatter::new(module, region, target)?),
-            _ => return Ok(contraction::plan(module, root, is_constant, target)),
+            _ => return Ok(contraction::plan(module, root, is_constant, target, choices)),
         },
         (Some(_), Some(axes)) => Box::new(row::Rows::new(module, region, axes, target)),
-        (None, _) => Box::new(map::Map::new(module, region, target)),
+        (None, _) => Box::new(map::Map::new(module, region, target, choices)),
     };
     Ok(Plan { general, small: None, packed: Vec::new() })
 }
@@ -74,6 +81,13 @@ pub(super) fn plan(module: &Module, region: &Region, is_constant: &[bool], targe
 fn plain_workgroup_size(target: &Target) -> i64 {
     let preferred = if target.class == DeviceClass::Hardware { 128 } else { SOFTWARE_LANES };
     preferred.min(power_of_two_below(target.workgroup_size.into()))
+}
+
+/// The same as a parameter that can be tuned.
+fn tuned_workgroup_size(target: &Target, choices: Choices<'_>) -> i64 {
+    let others = if target.class == DeviceClass::Hardware { [256, 64] } else { [32, 128] };
+    let others = others.into_iter().filter(|&size| size <= target.workgroup_size.into());
+    choices.choose("workgroup size", plain_workgroup_size(target), others)
 }
 
 /// The longest of the usual vector widths, up to `longest`, that provably divides `length`.

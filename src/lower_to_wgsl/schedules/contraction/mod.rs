@@ -11,6 +11,7 @@ use tiled::Tiled;
 
 use super::{Plan, Schedule};
 use crate::ir::{Module, Op};
+use crate::lower_to_wgsl::choices::Choices;
 use crate::lower_to_wgsl::packing::Blocking;
 use crate::{DeviceClass, Target};
 
@@ -22,10 +23,10 @@ trait ContractionSchedule: Schedule {
     fn blocking(&self, side: Side) -> Blocking;
 }
 
-pub(super) fn plan(module: &Module, root: Op, is_constant: &[bool], target: &Target) -> Plan {
-    let choose = |problem: Problem| -> Box<dyn ContractionSchedule> {
+pub(super) fn plan(module: &Module, root: Op, is_constant: &[bool], target: &Target, choices: Choices<'_>) -> Plan {
+    let choose = |problem: Problem, choices: Choices<'_>| -> Box<dyn ContractionSchedule> {
         match target.class {
-            DeviceClass::Software => Box::new(software_tiles::choose(problem)),
+            DeviceClass::Software => Box::new(software_tiles::choose(problem, choices)),
             DeviceClass::Hardware => match Tiled::new(problem.clone(), target) {
                 Some(tiled) => Box::new(tiled),
                 None => Box::new(Direct::for_hardware(problem, target)),
@@ -33,8 +34,10 @@ pub(super) fn plan(module: &Module, root: Op, is_constant: &[bool], target: &Tar
         }
     };
     let problem = Problem::new(module, root, is_constant);
-    let small = problem.with_one_row().map(|(rows, problem)| (rows, FEW_ROWS, choose(problem) as Box<dyn Schedule>));
-    let general = choose(problem.clone());
+    let small = problem
+        .with_one_row()
+        .map(|(rows, problem)| (rows, FEW_ROWS, choose(problem, choices.of_small_kernel()) as Box<dyn Schedule>));
+    let general = choose(problem.clone(), choices);
     let pack = |side: Side| general.blocking(side).pack(module, problem.operand(side).value, is_constant);
     Plan { packed: Side::BOTH.into_iter().flat_map(pack).collect(), general, small }
 }

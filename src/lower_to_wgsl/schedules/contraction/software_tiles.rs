@@ -7,6 +7,7 @@
 use super::direct::{Direct, Tiling};
 use super::problem::{Axis, Problem, Side};
 use crate::ir::expr::common_divisor;
+use crate::lower_to_wgsl::choices::Choices;
 use crate::lower_to_wgsl::schedules::SOFTWARE_LANES;
 
 // What things cost, in cycles, as fitted to timings of many tiles on lavapipe 26.2.
@@ -31,7 +32,11 @@ const MOST_PRODUCTS: i64 = 600;
 
 const TILES: [i64; 13] = [1, 2, 3, 4, 5, 6, 7, 8, 12, 14, 16, 28, 32];
 
+/// How many of the tiles that the model ranks best are offered to tuning.
+const OFFERED_TILES: usize = 12;
+
 /// The parameters that are searched.
+#[derive(Clone, Copy, Debug)]
 struct Candidate<'a> {
     lane_axis: usize,
     tiles: &'a [i64],
@@ -39,7 +44,7 @@ struct Candidate<'a> {
     unroll: i64,
 }
 
-pub(super) fn choose(problem: Problem) -> Direct {
+pub(super) fn choose(problem: Problem, choices: Choices<'_>) -> Direct {
     let (axes, summed) = (problem.merged_axes(), problem.summed());
     let tile_shapes = tile_shapes(&axes);
     let mut candidates = Vec::new();
@@ -52,7 +57,12 @@ pub(super) fn choose(problem: Problem) -> Direct {
         }
     }
     let single = Candidate { lane_axis: 0, tiles: &[], taps: 0, unroll: 1 };
-    let best = candidates.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map_or(single, |(_, best)| best);
+    let best = candidates.iter().min_by(|a, b| a.0.total_cmp(&b.0)).map_or(single, |&(_, best)| best);
+    let next_best = std::iter::once_with(|| {
+        candidates.sort_by(|a, b| a.0.total_cmp(&b.0));
+        candidates.iter().map(|&(_, candidate)| candidate).take(OFFERED_TILES).collect::<Vec<_>>()
+    });
+    let best = choices.choose("tile", best, next_best.flatten());
     let is_gathered = |side| axes.get(best.lane_axis).is_some_and(|axis| problem.reads(side, axis.loops[0]));
     let held = if is_gathered(Side::Rhs) { Side::Rhs } else { Side::Lhs };
     let tilings = axes.into_iter().enumerate().map(|(position, axis)| Tiling {
