@@ -12,7 +12,10 @@ def finish_case(folder: Path, inputs: Arrays) -> None:
     """Writes the inputs and the expected outputs beside the folder's model."""
     import onnxruntime
 
-    session = onnxruntime.InferenceSession(folder / "model.onnx", providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    # With more threads, its ScatterND loses some of the updates to a place that is named twice.
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(folder / "model.onnx", options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     np.savez(folder / "inputs.npz", **inputs)
     np.savez(folder / "expected.npz", **dict(zip(names, session.run(None, inputs), strict=True)))

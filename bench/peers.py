@@ -154,7 +154,7 @@ def iree_vulkan(model: Path, inputs: Arrays, scratch: Path) -> Engine:
     return Engine(run, warm_ms)
 
 
-PEERS = {
+PEERS: dict[str, Callable[[Path, Arrays, Path], Engine]] = {
     "ort-webgpu": ort_webgpu,
     "ncnn-vulkan": ncnn_vulkan,
     "iree-vulkan": iree_vulkan,
