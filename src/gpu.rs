@@ -1,6 +1,7 @@
 //! The device that sessions run on.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::hal::{self, Device};
@@ -44,6 +45,15 @@ impl Gpu {
     /// The same device, compiled for as if it were `target`. Lower limits make small tensors take the paths of large ones.
     pub fn with_target(&self, target: Target) -> Result<Self> {
         Ok(Self(Arc::new(self.0.with_target(target)?)))
+    }
+
+    /// The same device, which keeps what it caches on disk in `folder`, or with `None` keeps nothing.
+    ///
+    /// Otherwise that is the folder in `GRIDLOOM_CACHE`, which may be `off`, or `gridloom` in the user's cache folder.
+    /// The driver trusts the pipelines that it finds there, so no other user should be able to write to it.
+    #[must_use]
+    pub fn with_cache_folder(&self, folder: Option<PathBuf>) -> Self {
+        Self(Arc::new(self.0.with_cache_folder(folder)))
     }
 
     /// A new tensor on the device.

@@ -64,6 +64,7 @@ pub fn device_descriptor(adapter: &Adapter) -> wgpu::DeviceDescriptor<'static> {
         | Features::SHADER_F16
         | Features::SHADER_F64
         | Features::SHADER_INT64
+        | Features::PIPELINE_CACHE
         | Features::TIMESTAMP_QUERY;
     wgpu::DeviceDescriptor {
         required_features: adapter.features() & useful,

@@ -1,15 +1,17 @@
 //! A device and its queue, with wgpu's errors turned into ours.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use futures::channel::oneshot;
 use wgpu::{ErrorFilter, PollType};
 
-use super::adapter;
 use super::image::ImagePipelines;
+use super::pipeline_cache::PipelineCache;
 use super::transfer::BytePipelines;
+use super::{DiskCache, adapter};
 use crate::{Error, Result, Target, TargetChoice};
 
 /// A device, and the target that is compiled for on it.
@@ -17,6 +19,8 @@ pub struct Device {
     pub raw: wgpu::Device,
     pub queue: wgpu::Queue,
     pub target: Target,
+    pub disk: DiskCache,
+    pub(super) pipeline_cache: Arc<PipelineCache>,
     /// The bytes that uploads have left in wgpu's staging memory.
     pub(super) staged_bytes: AtomicU64,
     pub(super) byte_pipelines: BytePipelines,
@@ -26,7 +30,10 @@ pub struct Device {
 impl Device {
     pub fn new(raw: wgpu::Device, queue: wgpu::Queue, choice: TargetChoice) -> Self {
         let target = adapter::target(&raw, choice);
+        let disk = DiskCache::new(DiskCache::default_folder(), &raw.adapter_info());
         Self {
+            pipeline_cache: PipelineCache::new(disk.clone()).into(),
+            disk,
             raw,
             queue,
             target,
@@ -51,7 +58,14 @@ impl Device {
                 "{target:?} must be within the device's {most:?}, with a power of two from 32 as `binding_bytes`"
             )));
         }
-        Ok(Self { target, ..device })
+        Ok(Self { target, disk: self.disk.clone(), pipeline_cache: self.pipeline_cache.clone(), ..device })
+    }
+
+    /// The same device with its cache files in another folder, or with none.
+    pub fn with_cache_folder(&self, folder: Option<PathBuf>) -> Self {
+        let device = Self::new(self.raw.clone(), self.queue.clone(), TargetChoice::Auto);
+        let disk = DiskCache::new(folder, &self.raw.adapter_info());
+        Self { target: self.target.clone(), pipeline_cache: PipelineCache::new(disk.clone()).into(), disk, ..device }
     }
 
     /// Runs `work`, and gives any error that wgpu raises meanwhile on this thread as a failure to do `what`.

@@ -55,13 +55,18 @@ impl Device {
         let entries: Vec<_> = (0..).zip(bindings).map(entry).collect();
         let layout = self.raw.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
         let groups = wgpu::PipelineLayoutDescriptor { label, bind_group_layouts: &[Some(&layout)], immediate_size: 0 };
-        let raw = self.raw.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label,
-            layout: Some(&self.raw.create_pipeline_layout(&groups)),
-            module,
-            entry_point: None,
-            compilation_options: wgpu::PipelineCompilationOptions { constants: &[], zero_initialize_workgroup_memory },
-            cache: None,
+        let raw = self.pipeline_cache.with(self, |cache| {
+            self.raw.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+                label,
+                layout: Some(&self.raw.create_pipeline_layout(&groups)),
+                module,
+                entry_point: None,
+                compilation_options: wgpu::PipelineCompilationOptions {
+                    constants: &[],
+                    zero_initialize_workgroup_memory,
+                },
+                cache,
+            })
         });
         Pipeline { raw, layout }
     }

@@ -175,3 +175,25 @@ fn every_phase_prints_parses_and_runs_to_the_same_result() {
         assert_close(&outputs["upscaled"], floats(&expected["upscaled"]), 1e-5);
     }
 }
+
+#[test]
+fn the_pipeline_cache_is_saved_and_is_rebuilt_when_damaged() {
+    let folder = tempfile::tempdir().unwrap();
+    let negate = |folder| {
+        let model = graph("x: f32[2] -> y: f32", "y = Neg(x)");
+        let outputs = model.session(&GPU.with_cache_folder(folder)).unwrap().run([("x", &vector(&[1f32, -2.0]))]);
+        assert_eq!(floats(&outputs.unwrap()["y"]), [-1.0, 2.0]);
+    };
+    negate(Some(folder.path().join("new")));
+    let files: Vec<_> = std::fs::read_dir(folder.path().join("new")).into_iter().flatten().flatten().collect();
+    assert_eq!(files.len(), usize::from(GPU.device().features().contains(gridloom::wgpu::Features::PIPELINE_CACHE)));
+    for path in files.iter().map(std::fs::DirEntry::path) {
+        let mut damaged = std::fs::read(&path).unwrap();
+        *damaged.last_mut().unwrap() ^= 1;
+        std::fs::write(&path, &damaged).unwrap();
+        negate(Some(folder.path().join("new")));
+        assert_ne!(std::fs::read(&path).unwrap(), damaged);
+        // A folder that cannot be made costs only the cache.
+        negate(Some(path.join("inside a file")));
+    }
+}

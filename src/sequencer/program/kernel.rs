@@ -59,7 +59,9 @@ impl Kernel {
 pub fn compile_kernels<'k>(device: &Device, kernels: impl Iterator<Item = &'k Arc<Kernel>>) -> Result<()> {
     let mut seen = FxHashSet::default();
     let new: Vec<_> = kernels.filter(|kernel| !kernel.is_compiled() && seen.insert(Arc::as_ptr(kernel))).collect();
-    new.par_iter().with_max_len(1).try_for_each(|kernel| kernel.compile(device).map(drop))
+    new.par_iter().with_max_len(1).try_for_each(|kernel| kernel.compile(device).map(drop))?;
+    device.save_pipelines();
+    Ok(())
 }
 
 /// A place in the program that dispatches a kernel.
