@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::kernel::{Computed, Index, Kernel};
 use crate::Result;
 use crate::ir::expr::{identity_index, linearize};
-use crate::ir::{Block, Constant, Expr, Module, Op, OpKind, Value};
+use crate::ir::{Block, Constant, Expr, Module, Op, OpKind, ScalarOp, Value};
 use crate::passes::Loops;
 
 /// A dispatch region that a schedule can handle.
@@ -80,6 +80,25 @@ impl Region {
             } else {
                 kernel.store(result.value, binding, &indices, computed);
             }
+        }
+    }
+
+    /// Computes and stores the results at those points whose condition holds, given the element of `root` at each.
+    /// Elements of a wider float than its own are rounded.
+    pub fn store_where(
+        &self,
+        kernel: &mut Kernel<'_>,
+        outputs: &[Value],
+        root: Value,
+        points: &[(Value, Index, Value)],
+    ) {
+        let ty = kernel.module.ty(root).element();
+        for together in points.chunk_by(|a, b| a.0 == b.0) {
+            let rounded =
+                |(_, point, element): &(_, Index, _)| (point.clone(), kernel.convert(ScalarOp::TruncF, *element, ty));
+            let (points, elements): (Vec<Index>, Vec<Value>) = together.iter().map(rounded).unzip();
+            let computed = [(root, elements)].into_iter().collect();
+            kernel.when(together[0].0, |kernel| self.store(kernel, outputs, &points, &computed, |_| true));
         }
     }
 }

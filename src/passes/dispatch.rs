@@ -1,6 +1,6 @@
 //! The `dispatch` phase: every tensor op ends up in a region that one kernel can run.
 
-use super::{canonicalize, convolution, cse, fusion, split, winograd};
+use super::{attention, canonicalize, convolution, cse, fusion, split, winograd};
 use crate::ir::{Block, Module, Op, OpKind};
 use crate::{Result, Target};
 
@@ -12,9 +12,12 @@ pub fn form_dispatches(module: &mut Module, target: &Target) -> Result<()> {
                 winograd::lower_winograd(module, op)?
             }
             OpKind::Convolve(window) => convolution::lower_convolution(module, op, &window)?,
+            OpKind::Contract(loops) => attention::recognise(module, op, &loops, target)?,
             _ => {}
         }
     }
+    // What has been replaced must not be split.
+    canonicalize(module);
     let mut pending = host_ops(module);
     while let Some(op) = pending.pop() {
         pending.extend(split::split(module, op, target)?);

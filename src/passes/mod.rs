@@ -1,5 +1,6 @@
 //! Transformations of the IR, which know nothing of ONNX or of a live device.
 
+mod attention;
 mod caches;
 mod canonicalize;
 mod convolution;

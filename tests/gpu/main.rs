@@ -1,5 +1,6 @@
 //! Runs programs on the device, and compares the results with the reference evaluator's.
 
+mod attention;
 mod contractions;
 mod convolutions;
 mod embedding;

@@ -1,6 +1,7 @@
 //! The reference evaluator: it says what every op means, for the folder and for tests of the device.
 
 mod arrays;
+mod attention;
 mod buffer;
 mod control;
 mod host;
@@ -224,6 +225,9 @@ impl<'m> Evaluator<'m> {
             }
             (OpKind::Contract(loops), [Datum::Array(lhs), Datum::Array(rhs)]) => {
                 Datum::Array(arrays::contract(loops, lhs, rhs))
+            }
+            (&OpKind::Attention(unweighted), [Datum::Array(queries), Datum::Array(keys), Datum::Array(values), ..]) => {
+                Datum::Array(self.attend(op, unweighted, [queries, keys, values], &operands[3..])?)
             }
             (OpKind::Transform(transform), [Datum::Array(tensor)]) => {
                 Datum::Array(arrays::transform(transform, tensor))

@@ -168,6 +168,10 @@ ops! {
     Contract(Contraction) = "gl.contract" [Pure];
     /// Convolves an input with a filter. Padding is a view of the input.
     Convolve(Convolution) = "gl.convolve" [Pure];
+    /// For each query, the mean of the values that a softmax of its scores weighs. The operands are the queries
+    /// `[.., m, d]`, the keys `[.., n, d]`, the values `[.., n, e]` and any tensors `[.., m, n]`, such as masks. The body
+    /// takes the product of a query and a key, and an element of each of those tensors, and yields the score as `f32`.
+    Attention(Unweighted) = "gl.attention" [Pure, Isolated];
     /// Multiplies a tensor of floats by a small matrix along each of some axes, as Winograd's convolution does. An entry
     /// of zero adds nothing, even for an element that is not finite.
     Transform(Transform) = "gl.transform" [Pure];
@@ -194,6 +198,8 @@ ops! {
     Barrier = "gl.barrier" [Kernel];
     /// The number of lanes in a subgroup.
     SubgroupSize = "gl.subgroup_size" [Pure, Kernel];
+    /// The number of subgroups in the workgroup.
+    SubgroupCount = "gl.subgroup_count" [Pure, Kernel];
     /// The subgroup's position in its workgroup.
     SubgroupId = "gl.subgroup_id" [Pure, Kernel];
     /// The invocation's position in its subgroup.

@@ -1,6 +1,6 @@
-//! What the operands of branches, DMA ops and offset computations mean.
+//! What the operands of branches, DMA ops and offset computations mean, and what a reduction's body does.
 
-use super::OpKind;
+use super::{OpKind, ScalarOp};
 use crate::ir::{Block, Module, Op, Value};
 
 /// An element of a memref.
@@ -41,6 +41,15 @@ impl Module {
         let (count, tag) = (*rest.split_off_first()?, self.take_place(&mut rest)?);
         let stride = if rest.is_empty() { None } else { Some(rest.try_into().ok()?) };
         Some(Dma { source, target, count, tag, stride })
+    }
+
+    /// The scalar op that is the whole body of the reduction or scan `op`, if one is.
+    pub fn combiner(&self, op: Op) -> Option<ScalarOp> {
+        let body = self.body(op);
+        let (&[first, second], &[yielded]) = (&self[body].arguments[..], self.yielded(body)) else { return None };
+        let data = &self[self.producer(yielded)?];
+        let is_whole = data.operands[..] == [first, second] && self.ops(body).count() == 2;
+        if let (&OpKind::Scalar(scalar), true) = (&data.kind, is_whole) { Some(scalar) } else { None }
     }
 
     /// Each block that `op` may jump to, with the values that it passes.

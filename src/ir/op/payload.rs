@@ -144,6 +144,14 @@ pub struct Convolution {
     pub groups: i64,
 }
 
+keywords! {
+    /// What `gl.attention` gives for a query whose softmax is not a number, as when all its keys are masked.
+    Unweighted {
+        NaN "nan" "NaN.",
+        Zeros "zeros" "Zeros.",
+    }
+}
+
 /// What `gl.transform` multiplies by, and where.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Transform {

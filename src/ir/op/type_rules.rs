@@ -52,6 +52,9 @@ impl OpKind {
             (Self::Convolve(window), [input, filter]) => {
                 all_tensors().and_then(|()| convolved(window, input, filter))?
             }
+            (Self::Attention(_), [queries, keys, values, others @ ..]) => {
+                all_tensors().and_then(|()| attended([queries, keys, values], others))?
+            }
             (Self::Transform(transform), [tensor]) => all_tensors().and_then(|()| transformed(transform, tensor))?,
             (Self::Precompute, [tensor]) if tensor.is_tensor() => tensor.clone(),
             _ => return Err(format!("it cannot take operands of types {operands:?}")),
@@ -65,6 +68,11 @@ impl OpKind {
         let arguments = match self {
             Self::Generate(shape) => [&vec![Type::INDEX; shape.len()], operands].concat(),
             Self::Reduce(_) | Self::Scan(_) => [&elements[..], &elements].concat(),
+            Self::Attention(_) => {
+                let taken = operands.iter().take(1).chain(operands.iter().skip(3));
+                let arguments = taken.map(|ty| ty.element().into()).collect();
+                return Some(Signature { arguments, results: vec![ScalarType::F32.into()] });
+            }
             _ => return None,
         };
         Some(Signature { arguments, results: elements })
@@ -187,6 +195,24 @@ fn contracted(loops: &Contraction, lhs: &Type, rhs: &Type) -> Ruling<Type> {
     let extents = loops.extents(lhs.shape(), rhs.shape());
     let extents = extents.ok_or_else(|| format!("{lhs} and {rhs} do not give each loop exactly one size"))?;
     Ok(Type::tensor(&extents[..loops.result_rank], lhs.element()))
+}
+
+fn attended(operands @ [queries, keys, values]: [&Type; 3], others: &[Type]) -> Ruling<Type> {
+    let is_float = |ty: &&Type| ty.element().is_float() && ty.element().bits() <= 32;
+    ensure(operands.iter().all(is_float) && queries.element() == keys.element(), || {
+        format!("it takes floats of at most 32 bits, of one type for queries and keys, not {operands:?}")
+    })?;
+    let misfit = || format!("{operands:?} are not of the shapes [.., m, d], [.., n, d] and [.., n, e]");
+    let ([batch @ .., rows, depth], [.., length, columns]) = (queries.shape(), values.shape()) else {
+        return Err(misfit());
+    };
+    let matrices = |rows: &Expr, columns: &Expr| [batch, &[rows.clone(), columns.clone()]].concat();
+    ensure(keys.shape() == matrices(length, depth) && values.shape() == matrices(length, columns), misfit)?;
+    let scores = matrices(rows, length);
+    ensure(others.iter().all(|other| other.shape() == scores), || {
+        format!("{others:?} are not all of the scores' shape, {scores:?}")
+    })?;
+    Ok(values.with_shape(matrices(rows, columns)))
 }
 
 fn transformed(Transform { axes, matrix }: &Transform, tensor: &Type) -> Ruling<Type> {

@@ -7,7 +7,7 @@ use super::structure::Draft;
 use crate::ir::expr::{InRange, identity_index};
 use crate::ir::{
     Access, Axis, Contraction, Convolution, CopyRange, EntryPoint, EntryRef, Expr, FillRange, LaneCombiner, OpKind,
-    Reduction, Relation, Requirement, ScalarType, Transform, Type, View,
+    Reduction, Relation, Requirement, ScalarType, Transform, Type, Unweighted, View,
 };
 
 impl Parser<'_> {
@@ -75,6 +75,10 @@ impl Parser<'_> {
                 dilations: self.numbers("dilations")?,
                 groups: self.number("groups")?,
             }),
+            "gl.attention" => {
+                self.field("unweighted")?;
+                OpKind::Attention(self.keyword(Unweighted::ALL, Unweighted::keyword)?)
+            }
             "gl.transform" => {
                 let (axes, element) = (self.numbers("axes")?, results.first().map_or(ScalarType::F32, Type::element));
                 self.field("matrix")?;

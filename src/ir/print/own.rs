@@ -89,6 +89,7 @@ impl Printer<'_> {
             OpKind::Convolve(Convolution { strides, dilations, groups }) => {
                 write!(self, "<strides = {strides:?}, dilations = {dilations:?}, groups = {groups}>")
             }
+            OpKind::Attention(unweighted) => write!(self, "<unweighted = {}>", unweighted.keyword()),
             OpKind::Transform(transform) => {
                 let element = module[op].results.first().map(|&result| module.ty(result).element());
                 let row = |row: &Vec<u64>| {

@@ -18,6 +18,7 @@ impl Verifier<'_> {
                 OpKind::WorkgroupId(_)
                 | OpKind::LocalId(_)
                 | OpKind::SubgroupSize
+                | OpKind::SubgroupCount
                 | OpKind::SubgroupId
                 | OpKind::LaneId,
                 ..,

@@ -130,6 +130,11 @@ impl<'m> Kernel<'m> {
         self.builder(0).scalar_bits(ty, bits)
     }
 
+    /// An `f32` constant.
+    pub fn number(&mut self, number: f64) -> Value {
+        self.builder(0).number(ScalarType::F32, number)
+    }
+
     fn known_bits(&self, value: Value) -> Option<u64> {
         self.module.as_constant(value).and_then(Constant::as_splat)
     }

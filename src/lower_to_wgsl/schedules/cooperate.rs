@@ -1,6 +1,6 @@
 //! Several invocations of a workgroup working through one sum.
 
-use crate::ir::{Expr, Value};
+use crate::ir::{Expr, LaneCombiner, Module, Op, OpKind, ScalarOp, ScalarType, Type, Value};
 use crate::lower_to_wgsl::kernel::Kernel;
 
 /// How many partial results one invocation combines between two barriers.
@@ -91,4 +91,45 @@ impl Team {
         }
         partial
     }
+}
+
+/// What subgroups can combine by themselves.
+pub(super) fn lane_combiner(module: &Module, reduction: Op) -> Option<(ScalarOp, LaneCombiner)> {
+    let element = module.ty(module[reduction].results[0]).element();
+    let scalar = module.combiner(reduction).filter(|_| matches!(element, ScalarType::F32 | ScalarType::I32))?;
+    let combiner = match scalar {
+        ScalarOp::AddF | ScalarOp::AddI => LaneCombiner::Add,
+        ScalarOp::MaxNumF | ScalarOp::MaxSI => LaneCombiner::Max,
+        ScalarOp::MinNumF | ScalarOp::MinSI => LaneCombiner::Min,
+        _ => return None,
+    };
+    Some((scalar, combiner))
+}
+
+/// Gives each of a workgroup's `size` invocations the combination of all their `partial` results.
+///
+/// The driver chooses the size of a subgroup, of at least `fewest_lanes`, and which invocations are in it.
+pub(super) fn combine_workgroup(
+    kernel: &mut Kernel<'_>,
+    (size, fewest_lanes): (i64, i64),
+    (scalar, combiner): (ScalarOp, LaneCombiner),
+    partial: Value,
+) -> Value {
+    let ty = kernel.module.ty(partial).clone();
+    let reduce = kernel.push(OpKind::SubgroupReduce(combiner), &[partial], [ty.clone()]);
+    let of_subgroup = kernel.module[reduce].results[0];
+    if size <= fewest_lanes {
+        return of_subgroup;
+    }
+    let [lane, subgroup, count] =
+        [(OpKind::LaneId, size), (OpKind::SubgroupId, size), (OpKind::SubgroupCount, size + 1)]
+            .map(|(kind, extent)| Kernel::var(kernel.compute(kind, &[], Type::INDEX), &extent.into()));
+    let (shared, is_first) = (kernel.shared(size, ty.element()), kernel.is_in_range(&lane, &1.into()));
+    kernel.when(is_first, |kernel| kernel.write(shared, &[subgroup], &[of_subgroup]));
+    kernel.barrier();
+    let first = kernel.read(shared, &[0.into()]);
+    kernel.stride((&1.into(), &count, 1), size / fewest_lanes, &first, |kernel, subgroup, total| {
+        let next = kernel.read(shared, &[subgroup])[0];
+        vec![kernel.scalar(scalar, &[total[0], next])]
+    })[0]
 }

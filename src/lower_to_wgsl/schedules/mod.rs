@@ -4,6 +4,7 @@
 //! invocations as one SIMD vector: a load whose address is the same in all eight is cheap, any other is a gather that
 //! costs about ten times as much, and so does every store.
 
+mod attention;
 mod contraction;
 mod cooperate;
 mod map;
@@ -69,6 +70,7 @@ pub(super) fn plan(
             OpKind::Scan(scan) => Box::new(scan::Scan::new(module, region, scan, target)),
             OpKind::Sort => Box::new(sort::Sort::new(module, region, target)?),
             OpKind::Scatter(_) => Box::new(scatter::Scatter::new(module, region, target)?),
+            &OpKind::Attention(unweighted) => return Ok(attention::plan(module, root, unweighted, target)),
             _ => return Ok(contraction::plan(module, root, is_constant, target, choices)),
         },
         (Some(_), Some(axes)) => Box::new(row::Rows::new(module, region, axes, target)),

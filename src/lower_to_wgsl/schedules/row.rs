@@ -3,7 +3,7 @@
 //! A team of invocations makes one pass over its row for each reduction, and a last one to store the results that have
 //! an element for each of the row's. A short row is written out, and so stays in registers from pass to pass.
 
-use super::cooperate::Team;
+use super::cooperate::{Team, combine_workgroup, lane_combiner};
 use super::{
     Launch, Schedule, plain_workgroup_size, power_of_two_above, power_of_two_below, run_dividing, shape_name, typical,
 };
@@ -18,6 +18,8 @@ const HELD_ELEMENTS: i64 = 32;
 /// How many elements an invocation that has a long row to itself combines before adding them to its running total.
 /// Taken one by one, small terms would be lost to rounding.
 const LONE_RUN: i64 = 16;
+/// A smaller workgroup would leave lanes idle on some GPUs.
+const WIDEST_SUBGROUP: i64 = 64;
 
 pub(super) struct Rows {
     /// The loops with the reduced axes, or the others, set to size 1.
@@ -29,6 +31,8 @@ pub(super) struct Rows {
     /// Whether a row's elements are neighbours in memory. If not, neighbouring rows are.
     is_contiguous: bool,
     run: i64,
+    /// The fewest lanes in a subgroup, if the workgroup is one team that can combine through its subgroups.
+    fewest_lanes: Option<i64>,
 }
 
 impl Rows {
@@ -69,7 +73,16 @@ impl Rows {
         let has_room = i64::from(partials) * workgroup_size * 2 <= target.workgroup_bytes.into();
         let members = if has_room { power_of_two_below(members).min(workgroup_size) } else { 1 };
         let run = if members == 1 && typical_length > HELD_ELEMENTS { LONE_RUN } else { run };
-        Self { row_shape, reduced_shape, members, teams: workgroup_size / members, is_contiguous, run }
+        // Nothing says which invocations share a subgroup, so it takes a workgroup for each row to use them.
+        let fewest_lanes = target.subgroup_sizes.map(|(fewest, _)| i64::from(fewest)).filter(|_| {
+            members >= workgroup_size.min(WIDEST_SUBGROUP / 2)
+                && region.roots.iter().any(|&root| lane_combiner(module, root).is_some())
+        });
+        let (members, teams) = match fewest_lanes {
+            Some(_) => (members.max(WIDEST_SUBGROUP).min(workgroup_size), 1),
+            None => (members, workgroup_size / members),
+        };
+        Self { row_shape, reduced_shape, members, teams, is_contiguous, run, fewest_lanes }
     }
 }
 
@@ -116,7 +129,10 @@ impl Schedule for Rows {
                 let together = elements.reduce(|first, second| kernel.combine(root, &first, &second));
                 together.map_or(partial.to_vec(), |together| kernel.combine(root, partial, &together))
             });
-            let totals = team.combine(kernel, partial, |kernel, a, b| kernel.combine(root, a, b));
+            let totals = match self.fewest_lanes.zip(lane_combiner(kernel.module, root)) {
+                Some((lanes, combiner)) => vec![combine_workgroup(kernel, (members, lanes), combiner, partial[0])],
+                None => team.combine(kernel, partial, |kernel, a, b| kernel.combine(root, a, b)),
+            };
             computed.extend(data.results.iter().copied().zip(totals.into_iter().map(|total| vec![total])));
         }
 

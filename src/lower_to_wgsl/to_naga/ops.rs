@@ -53,6 +53,7 @@ impl Translator<'_> {
                 single(self.code.member(ids, *axis as u32))
             }
             OpKind::SubgroupSize => single(self.subgroup_input(BuiltIn::SubgroupSize, "subgroup_size")?),
+            OpKind::SubgroupCount => single(self.subgroup_input(BuiltIn::NumSubgroups, "subgroup_count")?),
             OpKind::SubgroupId => single(self.subgroup_input(BuiltIn::SubgroupId, "subgroup_id")?),
             OpKind::LaneId => single(self.subgroup_input(BuiltIn::SubgroupInvocationId, "lane_id")?),
             OpKind::SubgroupReduce(combiner) => single(self.subgroup_reduce(*combiner, operands[0])?),

@@ -20,9 +20,12 @@ impl Loops {
     pub fn of(module: &Module, op: Op) -> Option<Self> {
         let data = &module[op];
         let (value, reduced) = match &data.kind {
-            OpKind::Contract(_) | OpKind::Transform(_) | OpKind::Scan(_) | OpKind::Sort | OpKind::Scatter(_) => {
-                (data.results[0], None)
-            }
+            OpKind::Contract(_)
+            | OpKind::Attention(_)
+            | OpKind::Transform(_)
+            | OpKind::Scan(_)
+            | OpKind::Sort
+            | OpKind::Scatter(_) => (data.results[0], None),
             OpKind::Reduce(reduction) => (data.operands[0], Some(reduction.axes.clone())),
             _ => return None,
         };

@@ -76,6 +76,7 @@ impl Plan<'_> {
         let data = &self.module[op];
         match &data.kind {
             OpKind::Contract(_) | OpKind::Generate(_) => true,
+            OpKind::Attention(_) => operand < 3,
             OpKind::View(_) => {
                 // Padding makes a view a little larger without repeating anything.
                 let count = |value| self.module.ty(value).element_count();

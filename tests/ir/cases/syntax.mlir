@@ -66,6 +66,11 @@ func.func @tensors(%x: !rows, %w: tensor<4x8xf32>, %image: tensor<1x3x8x8xf32>, 
   %product = gl.contract<lhs = [0, 2], rhs = [2, 1]>(%x, %w) : tensor<?x8xf32, #gl.sizes<s0>>
   %features = gl.convolve<strides = [2, 2], dilations = [1, 1], groups = 1>(%image, %filter) : tensor<1x2x3x3xf32>
   %mixed = gl.transform<axes = [3], matrix = [[1.0, 0.0, -1.0], [0.5, 0.5, 0.5]]>(%filter) : tensor<2x3x3x2xf32>
+  %attended = gl.attention<unweighted = zeros>(%filter, %filter, %mixed, %filter) : tensor<2x3x3x2xf32> {
+  ^bb0(%dot: f32, %mask: f32):
+    %score = arith.addf %dot, %mask : f32
+    gl.yield(%score)
+  }
   %once = gl.precompute(%filter) : tensor<2x3x3x3xf32>
   %fused = gl.dispatch_region[%size, %one, %one](%x) : !rows {
   ^bb0(%input: !rows):
@@ -85,6 +90,7 @@ gl.executable @library {
     %local = gl.local_id<x> : index
     gl.barrier
     %lanes = gl.subgroup_size : index
+    %subgroups = gl.subgroup_count : index
     %subgroup = gl.subgroup_id : index
     %lane = gl.lane_id : index
     %run = vector.load %in[%local] {alignment = 16} : memref<?xf32>, vector<4xf32>

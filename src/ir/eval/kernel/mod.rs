@@ -217,6 +217,7 @@ impl Workgroup<'_> {
                 each(&|lane| lane / sizes[..*axis as usize].iter().product::<u64>() % sizes[*axis as usize])
             }
             (OpKind::SubgroupSize, _) => vec![subgroup_size; size],
+            (OpKind::SubgroupCount, _) => vec![(size as u64).div_ceil(subgroup_size); size],
             (OpKind::SubgroupId, _) => each(&|lane| lane / subgroup_size),
             (OpKind::LaneId, _) => each(&|lane| lane % subgroup_size),
             (OpKind::SubgroupReduce(combiner), [values]) => {

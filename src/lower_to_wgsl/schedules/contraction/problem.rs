@@ -230,15 +230,9 @@ impl Problem {
                 let position = kernel.clamp(position, &axis.extent);
                 axis.set(kernel, &mut point, &position);
             }
-            let sum = kernel.convert(ScalarOp::TruncF, *sum, kernel.module.ty(self.result).element());
-            guarded.push((kernel.all(conditions), point, sum));
+            guarded.push((kernel.all(conditions), point, *sum));
         }
-        for together in guarded.chunk_by(|a, b| a.0 == b.0) {
-            let (points, sums): (Vec<Index>, Vec<Value>) =
-                together.iter().map(|(_, point, sum)| (point.clone(), *sum)).unzip();
-            let computed = [(self.result, sums)].into_iter().collect();
-            kernel.when(together[0].0, |kernel| region.store(kernel, outputs, &points, &computed, |_| true));
-        }
+        region.store_where(kernel, outputs, self.result, &guarded);
     }
 
     /// The order of an operand that is read `block` elements along `axis` at a time, for each step of the sum.
