@@ -3,10 +3,11 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::{Module, Op};
 use crate::Error;
 
 /// Where an op came from.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Location {
     /// Nowhere that a user would know.
     #[default]
@@ -16,9 +17,21 @@ pub enum Location {
     /// A place in a text file. Lines and columns count from 1.
     #[expect(missing_docs, reason = "the names say it all")]
     Text { file: Arc<str>, line: u32, column: u32 },
+    /// Several of those, which became one dispatch. Errors name the first.
+    Fused(Arc<[Location]>),
 }
 
 impl Location {
+    /// The name of each node, or the place of each line, that it stands for.
+    pub fn names(&self) -> Vec<String> {
+        match self {
+            Self::Unknown => Vec::new(),
+            Self::Node(name) => vec![name.to_string()],
+            Self::Text { .. } => vec![self.to_string()],
+            Self::Fused(parts) => parts.iter().flat_map(Self::names).collect(),
+        }
+    }
+
     /// The error for a rule that is broken here.
     pub fn invalid(&self, reason: impl Into<String>) -> Error {
         Error::Invalid { place: self.to_string(), reason: reason.into() }
@@ -30,12 +43,26 @@ impl Location {
     }
 }
 
+impl Module {
+    /// Where `op` and the ops inside it come from, its own place first.
+    pub(crate) fn fused_location(&self, op: Op) -> Location {
+        let mut parts: Vec<Location> = Vec::new();
+        for location in std::iter::once(op).chain(self.ops(self.body(op))).map(|op| &self[op].location) {
+            if *location != Location::Unknown && !parts.contains(location) {
+                parts.push(location.clone());
+            }
+        }
+        if parts.len() > 1 { Location::Fused(parts.into()) } else { parts.pop().unwrap_or_default() }
+    }
+}
+
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Unknown => f.write_str("in the program"),
             Self::Node(name) => write!(f, "node {name:?}"),
             Self::Text { file, line, column } => write!(f, "{file}:{line}:{column}"),
+            Self::Fused(parts) => parts.first().unwrap_or(&Self::Unknown).fmt(f),
         }
     }
 }

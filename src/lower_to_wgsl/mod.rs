@@ -1,6 +1,7 @@
 //! From dispatch regions to kernels, and from kernels to shaders.
 
 mod choices;
+mod cost;
 mod kernel;
 mod key;
 mod packing;

@@ -110,6 +110,7 @@ fn build_entry(
         access: Vec::new(),
         zeroed: schedule.needs_zeros(),
         trusted: true,
+        cost: None,
     };
     let entry = module.create(OpKind::Entry(interface.clone().into()), &[], [], location.clone());
     module.place(entry, Position::End(executable));
@@ -148,6 +149,7 @@ fn build_entry(
             (launch.workload, launch.tile as u32, launch.workgroup_size as u32);
     }
     kernel.push(OpKind::Yield, &[], []);
+    interface.cost = Some(kernel.cost(op));
     let Kernel { parameters, iterations, has_uncounted_loop, .. } = kernel;
     // The checks for hand-written kernels notice a loop that the driver cuts short.
     interface.trusted = !has_uncounted_loop;
@@ -162,6 +164,7 @@ fn dispatch(module: &mut Module, op: Op, scheduled: &Scheduled, target: &Target)
     for packed in &scheduled.packed {
         inputs[packed.argument] = packed.apply(&mut b, inputs[packed.argument])?;
     }
+    b.location = b.module.fused_location(op);
     inputs.sort_by_key(|&input| !b.ty(input).is_tensor());
     let launch = |b: &mut Builder<'_>, variant: &Variant| -> Result<Values> {
         if let Some(budget) = target.loop_budget {

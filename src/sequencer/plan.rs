@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::host::{Address, Command, Launch, Output, Segment, Store};
 use super::ports::Ports;
-use super::program::{Program, Site, compile_kernels};
+use super::program::{Program, compile_kernels};
 use super::status::Status;
 use crate::Result;
 use crate::hal::{Buffer, CommandList, Commands, Device, Span};
@@ -17,12 +17,16 @@ use crate::hal::{Buffer, CommandList, Commands, Device, Span};
 pub struct DispatchTime {
     /// The kernel's name.
     pub kernel: String,
-    /// The node or line that it comes from.
-    pub source: String,
+    /// The nodes or lines that were fused into it, its main one first.
+    pub sources: Vec<String>,
     /// The number of workgroups along each axis.
     pub grid: [u32; 3],
     /// The time on the device.
     pub time: Duration,
+    /// The arithmetic that it does, where a product and its addition are two. Not known of a kernel from text.
+    pub operations: Option<u64>,
+    /// The bytes that it must read and write, each counted once. Not known of a kernel from text.
+    pub bytes: Option<u64>,
 }
 
 pub struct Plan {
@@ -35,8 +39,8 @@ pub struct Plan {
     pub outputs: Option<Vec<Output>>,
     /// Keeps the weights and the kernels that it binds shared with other programs.
     _program: Arc<Program>,
-    /// Each kernel's site and grid, and its steps among the commands.
-    launches: Vec<(Arc<Site>, [u32; 3], Range<usize>)>,
+    /// Each dispatch, and its steps among the commands.
+    launches: Vec<(Launch, Range<usize>)>,
     staged: Option<Buffer>,
 }
 
@@ -76,9 +80,10 @@ impl Plan {
             match command {
                 Command::Copy { from, to, bytes } => list.copy(&span(from, bytes), buffer(to.store), to.offset)?,
                 Command::Fill { to, bytes, pattern } => list.fill(&span(to, bytes), pattern)?,
-                Command::Dispatch(Launch { site, bindings, mut words, grid }) => {
+                Command::Dispatch(mut launch) => {
+                    let Launch { site, bindings, words, grid, .. } = &mut launch;
                     let kernel = site.kernel.compile(device)?;
-                    words.insert(0, status.code_base(&site, &kernel.assertions));
+                    words.insert(0, status.code_base(site, &kernel.assertions));
                     let pages =
                         kernel.bindings.iter().filter(|binding| binding.is_paged).map(|binding| binding.pieces).max();
                     let start = list.position();
@@ -89,9 +94,9 @@ impl Plan {
                         });
                         let status = status.buffer.bindings(4, 0..(!kernel.assertions.is_empty()).into());
                         let words = [&words[..], pages.map(|_| page).as_slice()].concat();
-                        list.dispatch(&kernel.pipeline, &pieces.chain(status).collect::<Vec<_>>(), &words, grid)?;
+                        list.dispatch(&kernel.pipeline, &pieces.chain(status).collect::<Vec<_>>(), &words, *grid)?;
                     }
-                    launches.push((site, grid, start..list.position()));
+                    launches.push((launch, start..list.position()));
                 }
             }
         }
@@ -120,11 +125,13 @@ impl Plan {
     pub fn time(&self, device: &Device) -> Result<Vec<DispatchTime>> {
         let passes: Vec<_> = self.launches.iter().map(|(.., steps)| steps.clone()).collect();
         let times = self.launches.iter().zip(device.time(&self.commands, &passes)?);
-        let describe = |((site, grid, _), time): (&(Arc<Site>, _, _), _)| DispatchTime {
+        let describe = |((Launch { site, grid, cost, .. }, _), time): (&(Launch, _), _)| DispatchTime {
             kernel: site.entry.name.to_string(),
-            source: site.location.to_string(),
+            sources: site.location.names(),
             grid: *grid,
             time,
+            operations: cost.map(|[operations, _]| operations),
+            bytes: cost.map(|[_, bytes]| bytes),
         };
         Ok(times.map(describe).collect())
     }

@@ -148,10 +148,8 @@ fn the_baseline_device_has_default_limits_and_is_profiled_without_timestamps() {
         let mut session = matmul().session(gpu).unwrap();
         let times = session.profile([("a", &ramp(&[500, 4])), ("b", &ramp(&[4, 3]))]).unwrap();
         assert_eq!(times.len(), session.statistics().dispatches);
-        assert!(
-            !times.is_empty() && times.iter().all(|row| row.source.contains(r#"node "y""#) && !row.time.is_zero()),
-            "{times:?}"
-        );
+        assert!(!times.is_empty() && times.iter().all(|row| row.sources == ["y"] && !row.time.is_zero()), "{times:?}");
+        assert_eq!((times[0].operations, times[0].bytes), (Some(2 * 500 * 4 * 3), Some(4 * (2000 + 12 + 1500))));
     }
 }
 

@@ -47,7 +47,12 @@ pub fn run(Args { model: args, runs, sort }: Args) -> Result<()> {
     writeln!(out, "{:>4} {:>9} {:>6}  {:<16} {:<width$}  source", "#", "ms", "%", "grid", "kernel")?;
     for (position, ms, row) in &rows {
         let (share, grid) = (100.0 * ms / total, row.grid.map(|size| size.to_string()).join("x"));
-        writeln!(out, "{position:>4} {ms:>9.3} {share:>6.1}  {grid:<16} {:<width$}  {}", row.kernel, row.source)?;
+        writeln!(
+            out,
+            "{position:>4} {ms:>9.3} {share:>6.1}  {grid:<16} {:<width$}  {}",
+            row.kernel,
+            row.sources.join(", ")
+        )?;
     }
     Ok(writeln!(out, "{total:.3} ms in {} dispatches on {}", rows.len(), gpu.info().name)?)
 }

@@ -176,6 +176,25 @@ pub struct EntryPoint {
     pub zeroed: bool,
     /// Whether a schedule built it in this process. Text cannot say so, and kernels from text keep all shader checks.
     pub trusted: bool,
+    /// What a dispatch of it does, if a schedule built it in this process.
+    pub cost: Option<Cost>,
+}
+
+/// The work of one dispatch. A variable in it stands for the kernel's argument at that position.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Cost {
+    /// Its arithmetic operations.
+    pub operations: Expr,
+    /// The bytes that it must read and write, each counted once.
+    pub bytes: Expr,
+}
+
+impl Cost {
+    /// The operations and the bytes of a dispatch with these arguments.
+    pub(crate) fn at(&self, arguments: &[u64]) -> Option<[u64; 2]> {
+        let value = |total: &Expr| total.evaluate(bytemuck::cast_slice(arguments), &|_| None);
+        Some([value(&self.operations)? as u64, value(&self.bytes)? as u64])
+    }
 }
 
 keywords! {

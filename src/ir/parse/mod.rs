@@ -11,7 +11,6 @@ mod structure;
 mod types;
 mod upstream;
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
@@ -104,7 +103,7 @@ struct Parser<'t> {
     /// What each `#name` and `!name` stands for, and how deep its brackets nest.
     aliases: FxHashMap<&'t str, (Attribute, usize)>,
     /// The aliases of locations that name a node. They may come after their uses.
-    node_aliases: FxHashMap<&'t str, Arc<str>>,
+    node_aliases: FxHashMap<&'t str, Location>,
     aliased_locations: Vec<(Op, &'t str)>,
     inline_weights: Option<Weights>,
     outside_weights: Option<Weights>,
@@ -126,7 +125,7 @@ impl std::ops::DerefMut for Parser<'_> {
 
 /// What `loc(..)` says that Gridloom keeps. Any other op is located where it stands in this text.
 enum Origin<'t> {
-    Node(Cow<'t, str>),
+    Nodes(Location),
     Alias(&'t str),
     Other,
 }
@@ -141,8 +140,8 @@ impl<'t> Parser<'t> {
             }
         }
         for &(op, alias) in &self.aliased_locations {
-            if let Some(name) = self.node_aliases.get(alias) {
-                self.module.set_location(op, Location::Node(name.clone()));
+            if let Some(nodes) = self.node_aliases.get(alias) {
+                self.module.set_location(op, nodes.clone());
             }
         }
         Ok(())
@@ -182,8 +181,8 @@ impl<'t> Parser<'t> {
         let (at, name) = (self.at, self.advance());
         self.expect("=")?;
         if self.text == "loc" {
-            if let Origin::Node(node) = self.origin()? {
-                self.node_aliases.insert(name, node.into());
+            if let Origin::Nodes(nodes) = self.origin()? {
+                self.node_aliases.insert(name, nodes);
             }
             return Ok(());
         }
@@ -204,11 +203,26 @@ impl<'t> Parser<'t> {
         self.expect("(")?;
         let origin = match self.token {
             Token::Alias => Origin::Alias(self.text),
-            Token::String => Some(self.string()?).filter(|_| self.text != ":").map_or(Origin::Other, Origin::Node),
-            _ => Origin::Other,
+            _ if self.text == "fused" => self.fused_nodes()?.map_or(Origin::Other, Origin::Nodes),
+            _ => self.node()?.map_or(Origin::Other, Origin::Nodes),
         };
         self.seek(open);
         self.skip_group("(", ")").map(|()| origin)
+    }
+
+    /// The node that a location names, unless it is of another kind, such as a place in a file.
+    fn node(&mut self) -> Parsed<Option<Location>> {
+        let name = (self.token == Token::String).then(|| self.string()).transpose()?;
+        Ok(name.filter(|_| self.text != ":").map(|name| Location::Node(name.into())))
+    }
+
+    /// The same for `fused[..]`, if all its parts are nodes.
+    fn fused_nodes(&mut self) -> Parsed<Option<Location>> {
+        if !(self.eat("fused") && self.eat("[")) {
+            return Ok(None);
+        }
+        let nodes: Option<_> = self.list(Self::node)?.into_iter().collect();
+        Ok(nodes.filter(|_| self.text == "]").map(Location::Fused))
     }
 
     /// One or more items, with commas between them.

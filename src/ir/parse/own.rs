@@ -194,7 +194,12 @@ impl Parser<'_> {
             let tile = self.expect("tile").and_then(|()| self.triple("a tile"))?;
             let workgroup_size = self.expect("workgroup").and_then(|()| self.triple("a workgroup"))?;
             let zeroed = self.eat("zeroed");
-            (OpKind::Entry(EntryPoint { name, tile, workgroup_size, access, zeroed, trusted: false }.into()), arguments)
+            (
+                OpKind::Entry(
+                    EntryPoint { name, tile, workgroup_size, access, zeroed, trusted: false, cost: None }.into(),
+                ),
+                arguments,
+            )
         };
         self.attributes_after_keyword(draft)?;
         draft.regions.push(self.region(&kind, arguments)?);

@@ -97,7 +97,7 @@ impl<'t> Parser<'t> {
         while let Some(op) = next {
             self.op_offsets[op] = at;
             match &origin {
-                Origin::Node(name) => self.module.set_location(op, Location::Node((**name).into())),
+                Origin::Nodes(nodes) => self.module.set_location(op, nodes.clone()),
                 Origin::Alias(alias) => self.aliased_locations.push((op, alias)),
                 Origin::Other => {}
             }

@@ -141,6 +141,9 @@ impl<'m> Printer<'m> {
         }
         match &data.location {
             Location::Node(name) => write!(self, " loc({})", Quoted(name)),
+            Location::Fused(parts) if parts.iter().all(|part| matches!(part, Location::Node(_))) => {
+                write!(self, " loc(fused[{}])", Commas(data.location.names().iter().map(|name| Quoted(name))))
+            }
             _ => Ok(()),
         }
     }

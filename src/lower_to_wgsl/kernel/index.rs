@@ -89,7 +89,8 @@ impl Kernel<'_> {
         self.scalar(op, &operands)
     }
 
-    fn parameter(&mut self, size: Expr) -> Value {
+    /// The argument that holds `size`.
+    pub fn parameter(&mut self, size: Expr) -> Value {
         if let Some(&(_, argument)) = self.parameters.iter().find(|(other, _)| *other == size) {
             return argument;
         }

@@ -18,7 +18,8 @@ impl Interpreter {
             return Ok(());
         }
         let grid = [0, 1, 2].map(|axis| (workload[axis] as u32).div_ceil(site.entry.tile[axis].max(1)));
-        let mut launch = Launch { site: site.clone(), bindings: Default::default(), words: Vec::new(), grid };
+        let cost = site.entry.cost.as_ref().and_then(|cost| cost.at(arguments));
+        let mut launch = Launch { site: site.clone(), bindings: Default::default(), words: Vec::new(), grid, cost };
         for (ty, &word) in site.arguments.iter().zip(arguments) {
             match ty {
                 Type::Scalar(ScalarType::I64 | ScalarType::F64) => {

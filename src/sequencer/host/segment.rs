@@ -51,6 +51,8 @@ pub struct Launch {
     /// The bindings' dynamic sizes, and then the parameters.
     pub words: Vec<u32>,
     pub grid: [u32; 3],
+    /// Its operations and its bytes, if those are known.
+    pub cost: Option<[u64; 2]>,
 }
 
 #[derive(Default)]

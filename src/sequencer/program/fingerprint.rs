@@ -44,7 +44,7 @@ impl Fingerprint {
             let data = &module[op];
             tokens.push(Token::Op(match &data.kind {
                 OpKind::Entry(entry) => {
-                    OpKind::Entry(EntryPoint { name: "".into(), ..EntryPoint::clone(entry) }.into())
+                    OpKind::Entry(EntryPoint { name: "".into(), cost: None, ..EntryPoint::clone(entry) }.into())
                 }
                 kind => kind.clone(),
             }));

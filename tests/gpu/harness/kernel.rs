@@ -40,6 +40,7 @@ impl Kernel {
             access: [vec![Access::Read; inputs.len()], vec![Access::Write; outputs.len()]].concat(),
             zeroed: false,
             trusted: false,
+            cost: None,
         };
         let mut builder = Builder::at_end(&mut module, block);
         let entry = builder.push(OpKind::Entry(entry.into()), &[], []);
