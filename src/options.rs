@@ -40,6 +40,7 @@ pub struct Options {
     seed: Option<u64>,
     pub(crate) feedback: Vec<Feedback>,
     pub(crate) slice: Option<u32>,
+    pub(crate) garbage: bool,
 }
 
 /// An output that is an input of the next run.
@@ -89,6 +90,14 @@ impl Options {
     #[must_use]
     pub fn slice(mut self, workgroups: u32) -> Self {
         self.slice = Some(workgroups);
+        self
+    }
+
+    /// Fills each buffer with NaNs when the program allocates it, so that a read of what nothing has written shows.
+    /// This is for tests, and slows a run.
+    #[must_use]
+    pub fn garbage(mut self) -> Self {
+        self.garbage = true;
         self
     }
 

@@ -53,6 +53,15 @@ fn unless_nan(result: Float, a: Float, b: Float) -> Float {
     return select(result, bitcast<Float>(larger), larger > INFINITY_BITS);
 }
 
+// A driver folds `x - x` and `x / x` to constants, which loses the NaN of a softmax over one masked score.
+fn minus_itself(x: Float) -> Float {
+    return select(nan(), Float(0), math_isfinite(x));
+}
+
+fn over_itself(x: Float) -> Float {
+    return select(nan(), Float(1), math_isfinite(x) & !is_zero(x));
+}
+
 fn arith_minimumf(a: Float, b: Float) -> Float {
     return unless_nan(min(a, b), a, b);
 }

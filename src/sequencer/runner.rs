@@ -11,7 +11,7 @@ use super::status::Status;
 use super::{Execution, Plan, Ports, Program, Recent, Sink};
 use crate::hal::{Buffer, CommandList, Device, Readback, Uploads};
 use crate::options::Import;
-use crate::{Error, Result, Tensor};
+use crate::{Error, Options, Result, Tensor};
 
 /// How many sets of input sizes and device tensors keep their plans.
 const PLANS: usize = 32;
@@ -22,6 +22,7 @@ pub struct Runner {
     imports: Arc<[Import]>,
     /// The most workgroups in one dispatch.
     slice: u32,
+    garbage: bool,
     pool: Pool,
     status: Status,
     plans: Recent<(Vec<Argument>, Residence), Arc<Plan>, PLANS>,
@@ -33,10 +34,11 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(device: Arc<Device>, imports: Arc<[Import]>, slice: Option<u32>) -> Result<Self> {
+    pub fn new(device: Arc<Device>, imports: Arc<[Import]>, options: &Options) -> Result<Self> {
         Ok(Self {
             imports,
-            slice: slice.unwrap_or(u32::MAX),
+            slice: options.slice.unwrap_or(u32::MAX),
+            garbage: options.garbage,
             pool: Pool::new(device.clone()),
             status: Status::new(&device)?,
             plans: Recent::default(),
@@ -75,6 +77,9 @@ impl Runner {
     pub fn start(&mut self, program: Arc<Program>, arguments: Vec<Argument>, ports: &Ports) -> Result<Execution, Stop> {
         let mut interpreter =
             Interpreter::new(program, &arguments, self.imports.clone(), self.device.target.binding_bytes)?;
+        if self.garbage {
+            interpreter.fill_with_garbage();
+        }
         self.pool.reset();
         let mut ports = ports.clone();
         let plan = self.plan(&mut interpreter, &mut ports, true)?;

@@ -62,7 +62,7 @@ impl Session {
             // The first run brings what is missing.
             Err(ImportError::NeedsShapes | ImportError::NeedsValues(_)) => None,
         };
-        let runner = Runner::new(deployment.device.clone(), imports.into(), options.slice)?;
+        let runner = Runner::new(deployment.device.clone(), imports.into(), options)?;
         let output_names = deployment.model.outputs().iter().map(|output| output.name.clone()).collect();
         Ok(Self { deployment, interface, output_names, states, runner, general, current: None, dispatches: 0 })
     }

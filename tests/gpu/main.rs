@@ -8,6 +8,9 @@ mod fusion;
 mod harness;
 mod kernels;
 mod memory;
+#[path = "../onnx/models.rs"]
+#[expect(dead_code, reason = "the importer's tests use the rest")]
+mod onnx;
 mod order;
 mod random_graphs;
 mod reductions;

@@ -163,6 +163,8 @@ impl Translator<'_> {
         let (a, b) = (operands[0], operands[operands.len() - 1]);
         let is_single = precision == Precision::Single;
         Ok(match op {
+            SubF if a == b => self.call(precision, "minus_itself", &[a])?,
+            DivF if a == b => self.call(precision, "over_itself", &[a])?,
             AddF => self.code.binary(Binary::Add, a, b),
             SubF => self.code.binary(Binary::Subtract, a, b),
             MulF => self.code.binary(Binary::Multiply, a, b),

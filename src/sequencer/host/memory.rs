@@ -4,6 +4,7 @@ use bytes::Bytes;
 use rustc_hash::FxHashMap;
 
 use super::{Address, Command, Fault, Segment, Slots, Store, Words};
+use crate::hal::padded;
 use crate::ir::{MemorySpace, ScalarType};
 use crate::sequencer::program::Program;
 
@@ -12,6 +13,9 @@ pub const LARGEST_BUFFER: u64 = 1 << 31;
 
 /// A load from the device brings this many bytes, so that a loop of loads does not wait for each.
 const LOAD_WINDOW: u64 = 64 << 10;
+
+/// NaN in every type of float that has one, and a large integer.
+const GARBAGE: u64 = 0x7fff_7fff_7fff_7fff;
 
 pub struct Allocation {
     pub element: ScalarType,
@@ -57,6 +61,8 @@ enum Arrival {
 pub struct Memory {
     pub segment: Segment,
     pub slots: Slots,
+    /// Whether new buffers on the device are filled with [`GARBAGE`].
+    pub garbage: bool,
     /// Numbers are never used twice, so a use after a release is caught. The constants have the first ones.
     buffers: FxHashMap<u64, Allocation>,
     next_number: u64,
@@ -76,6 +82,7 @@ impl Memory {
         Self {
             segment: Segment::default(),
             slots: Slots::default(),
+            garbage: false,
             buffers: program.constants.iter().enumerate().map(constant).collect(),
             next_number: program.constants.len() as u64,
             arrivals: Vec::new(),
@@ -97,6 +104,10 @@ impl Memory {
             _ => {
                 let slot = self.slots.take(bytes);
                 self.segment.births.insert(slot, self.segment.commands.len());
+                if self.garbage {
+                    let to = Address { store: Store::Slot(slot), offset: 0 };
+                    self.push(Command::Fill { to, bytes: padded(bytes), pattern: GARBAGE });
+                }
                 Home::Device(Store::Slot(slot))
             }
         };

@@ -142,6 +142,11 @@ impl Interpreter {
         Ok(Self { program, imports, binding_bytes, frame, callers: Vec::new(), memory, is_repeatable: true })
     }
 
+    /// Makes each buffer that is allocated from now on start as garbage.
+    pub fn fill_with_garbage(&mut self) {
+        self.memory.garbage = true;
+    }
+
     pub fn program(&self) -> &Arc<Program> {
         &self.program
     }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use gridloom::{DType, DeviceTensor, Gpu, Model, Session, wgpu};
 
-use super::onnx;
+use crate::onnx;
 
 pub struct App {
     pub device: wgpu::Device,

@@ -3,9 +3,6 @@
 mod app;
 mod calls;
 mod frames;
-#[path = "../../onnx/models.rs"]
-#[expect(dead_code, reason = "the importer's tests use the rest")]
-mod onnx;
 mod state;
 mod stepping;
 mod tensors;

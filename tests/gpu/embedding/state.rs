@@ -4,7 +4,7 @@ use gridloom::{Bindings, Model, Options, Session, Tensor};
 
 use super::app::{APP, graph, read};
 use super::calls::{COPY, Calls, TRANSFER};
-use super::onnx::{assert_close, assert_fails, counting, floats};
+use crate::onnx::{assert_close, assert_fails, counting, floats};
 
 /// Attention of one query over the keys so far, in two heads.
 fn attention() -> Model {

@@ -5,7 +5,7 @@ use gridloom::{Bindings, Model, Options};
 
 use super::app::{APP, graph, read};
 use super::calls::{Calls, SCHEDULING};
-use super::onnx::{assert_fails, counting, floats, tensor};
+use crate::onnx::{assert_fails, counting, floats, tensor};
 
 #[test]
 fn one_heavy_dispatch_is_sliced_over_frames() {

@@ -6,7 +6,7 @@ use gridloom::{Bindings, DType, Model, Session, Tensor};
 
 use super::app::{APP, App, graph, read};
 use super::calls::{CREATION, Calls, SCHEDULING};
-use super::onnx::{assert_fails, counting, floats, tensor};
+use crate::onnx::{assert_fails, counting, floats, tensor};
 
 fn negate() -> Session {
     APP.session("x: f32[n] -> y: f32", "y = Neg(x)")

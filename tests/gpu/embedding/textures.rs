@@ -7,7 +7,7 @@ use gridloom::wgpu::{BufferUsages, TextureUsages};
 use gridloom::{ColorSpace, DType, DeviceTensor, Filter, ImageOptions, Layout, TensorToTexture, TextureToTensor, wgpu};
 
 use super::app::APP;
-use super::onnx::{assert_fails, floats};
+use crate::onnx::{assert_fails, floats};
 
 fn texture(size: [u32; 2], format: TextureFormat, texels: &[u8]) -> wgpu::Texture {
     let texture = APP.target(size, format);

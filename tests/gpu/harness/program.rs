@@ -1,13 +1,11 @@
 //! Tensor programs, run on every target and compared with the reference evaluator on the unoptimized IR.
 
-use gridloom::ir::eval::Evaluator;
 use gridloom::ir::expr::Symbol;
-use gridloom::ir::{Builder, Elements, Expr, Module, OpKind, Port, ScalarType, Type, Value};
-use gridloom::lower_to_wgsl::to_naga;
-use gridloom::{Gpu, Model, Options, Phase, Result, Tensor};
+use gridloom::ir::{Builder, Elements, Expr, Module, Port, ScalarType, Type, Value};
+use gridloom::{Gpu, Model, Result, Tensor};
 
+use super::comparison::{Comparison, Tolerance, run_model};
 use super::devices::{Device, devices};
-use super::translations::check_translations;
 
 pub fn shape<const N: usize>(sizes: [usize; N]) -> [Expr; N] {
     sizes.map(|size| Expr::from(size as i64))
@@ -28,54 +26,14 @@ pub fn random_elements(rng: &mut fastrand::Rng, element: ScalarType, shape: &[us
     Elements::from_bits(element, shape, values.take(shape.iter().product()))
 }
 
-/// How far a float may be from the reference. Integers must be equal.
-#[derive(Clone, Copy, Debug)]
-pub enum Tolerance {
-    Absolute(f64),
-    /// A fraction of the largest magnitude in the tensor.
-    OfLargest(f64),
-}
-
-impl Tolerance {
-    pub const EXACT: Self = Self::Absolute(0.0);
-    pub const F32: Self = Self::OfLargest(1e-5);
-    pub const F16: Self = Self::OfLargest(4e-3);
-
-    fn compare(self, got: &Elements, expected: &Elements) -> Result<(), String> {
-        if got.ty() != expected.ty() {
-            return Err(format!("it is a {}, not a {}", got.ty(), expected.ty()));
-        }
-        let ty = got.element();
-        let magnitudes = expected.iter().map(|bits| ty.decode(bits).abs()).filter(|magnitude| magnitude.is_finite());
-        let allowed = match self {
-            Self::Absolute(allowed) => allowed,
-            Self::OfLargest(fraction) => fraction * magnitudes.fold(0.0, f64::max),
-        };
-        let differs = |&(_, (got, expected)): &(usize, (u64, u64))| {
-            let (a, b) = (ty.decode(got), ty.decode(expected));
-            got != expected && !(ty.is_float() && ((a - b).abs() <= allowed || a.is_nan() && b.is_nan()))
-        };
-        let mut wrong = got.iter().zip(expected.iter()).enumerate().filter(differs);
-        let Some((at, (a, b))) = wrong.next() else { return Ok(()) };
-        let (a, b, others) = (ty.decode(a), ty.decode(b), wrong.count());
-        Err(format!("element {at} of the {} is {a}, not {b} ± {allowed}, and {others} more are wrong", got.ty()))
-    }
-}
-
 /// Runs `module` in one session on each list of inputs, and checks that its kernels translate for other back ends.
 pub fn run_module(module: &Module, gpu: &Gpu, runs: &[Vec<Elements>]) -> Result<Vec<Vec<Elements>>> {
-    let model = Model::from_module(module.clone())?;
-    let scheduled = schedule(&model, gpu)?;
-    for entry in scheduled.all_ops().into_iter().filter(|&op| matches!(scheduled[op].kind, OpKind::Entry(_))) {
-        check_translations(&to_naga(&scheduled, entry, gpu.target())?);
-    }
-    let mut session = model.session(gpu)?;
-    let run = |inputs: &Vec<Elements>| {
-        let tensors = inputs.iter().map(|input| input.to_tensor(false)).collect::<Result<Vec<Tensor>>>()?;
-        let outputs = session.run(model.inputs().iter().map(|input| input.name.as_str()).zip(&tensors))?;
-        Ok(outputs.iter().map(|(_, output)| Elements::from(output)).collect())
-    };
-    runs.iter().map(run).collect()
+    let outputs = run_model(&Model::from_module(module.clone())?, gpu, &tensors(runs))?;
+    Ok(outputs.iter().map(|outputs| outputs.iter().map(Elements::from).collect()).collect())
+}
+
+fn tensors(runs: &[Vec<Elements>]) -> Vec<Vec<Tensor>> {
+    runs.iter().map(|inputs| inputs.iter().map(|input| input.to_tensor(false).unwrap()).collect()).collect()
 }
 
 /// A function of tensors, and the inputs of the runs that check it.
@@ -126,44 +84,11 @@ impl Program {
         devices: impl IntoIterator<Item = &'d Device>,
         tolerance: impl Fn(usize) -> Tolerance,
     ) -> Result<(), String> {
-        let expected: Vec<_> =
-            self.runs.iter().map(|inputs| evaluate(Evaluator::new(&self.module), inputs).unwrap()).collect();
-        let judge = |run: usize, got: &[Elements]| {
-            assert_eq!(got.len(), expected[run].len());
-            got.iter().zip(&expected[run]).enumerate().try_for_each(|(position, (got, expected))| {
-                let compared = tolerance(position).compare(got, expected);
-                compared.map_err(|failure| format!("run {run}, result {position}: {failure}"))
-            })
-        };
-        let on_device = |gpu: &Gpu| -> Result<(), Box<dyn std::error::Error>> {
-            let runs = run_module(&self.module, gpu, &self.runs)?;
-            runs.iter().enumerate().try_for_each(|(run, got)| judge(run, got))?;
-
-            // Lavapipe hides races and accesses out of bounds. The evaluator does not.
-            let scheduled = schedule(&Model::from_module(self.module.clone())?, gpu)?;
-            let (fewest, most) = gpu.target().subgroup_sizes.unwrap_or((1, 1));
-            for (run, inputs) in self.runs.iter().enumerate() {
-                let is_new = |other: &Vec<Elements>| other.iter().zip(inputs).any(|(a, b)| a.shape() != b.shape());
-                if self.runs[..run].iter().all(is_new) {
-                    let evaluator = Evaluator::new(&scheduled).with_subgroup_size([most, fewest][run % 2]);
-                    let got =
-                        evaluate(evaluator, inputs).map_err(|error| format!("run {run} of its kernels: {error}"))?;
-                    judge(run, &got).map_err(|failure| format!("its kernels, evaluated: {failure}"))?;
-                }
-            }
-            Ok(())
-        };
+        let comparison =
+            Comparison::new(Model::from_module(self.module.clone()).unwrap(), tensors(&self.runs), &tolerance);
+        let comparison = comparison.unwrap();
         devices.into_iter().try_for_each(|device| {
-            on_device(&device.gpu).map_err(|failure| format!("on {}: {failure}\n{}", device.name, self.module))
+            comparison.on(&device.gpu).map_err(|failure| format!("on {}: {failure}\n{}", device.name, self.module))
         })
     }
-}
-
-fn evaluate(mut evaluator: Evaluator<'_>, inputs: &[Elements]) -> Result<Vec<Elements>> {
-    let tensors = inputs.iter().map(|input| input.to_tensor(false)).collect::<Result<Vec<_>>>()?;
-    Ok(evaluator.run(&tensors)?.iter().map(Elements::from).collect())
-}
-
-fn schedule(model: &Model, gpu: &Gpu) -> Result<Module> {
-    model.compile(gpu.target(), Phase::Kernels, &Options::default())
 }
