@@ -1,5 +1,7 @@
 //! The tensor ops that have no region, on arrays.
 
+use rayon::prelude::*;
+
 use crate::ir::expr::{Atom, linearize};
 use crate::ir::{Contraction, Convolution, Elements, Expr, ScalarType, Transform, View};
 
@@ -129,17 +131,35 @@ fn sum_products(
     bases: [Vec<usize>; 2],
     steps: [Vec<usize>; 2],
 ) -> Elements {
+    /// Sums that advance together, so that the processor need not wait for each addition.
+    const ABREAST: usize = 8;
+    /// Fewer products than this are not worth a thread.
+    const SHARE: usize = 1 << 18;
     let element = lhs.element();
-    let bases = bases[0].iter().zip(&bases[1]);
+    let groups = bases[0].par_chunks(ABREAST).zip(bases[1].par_chunks(ABREAST));
+    let groups = groups.with_min_len(SHARE.div_ceil(ABREAST * steps[0].len().max(1)));
     let steps = || steps[0].iter().zip(&steps[1]);
     if element.is_float() {
         let [lhs, rhs] = [lhs, rhs].map(|operand| operand.iter().map(|bits| element.decode(bits)).collect::<Vec<_>>());
-        let sums = bases.map(|(a, b)| steps().fold(0.0, |sum, (i, j)| sum + lhs[a + i] * rhs[b + j]));
-        Elements::from_bits(element, shape, sums.map(|sum| element.encode(sum)))
+        let sums = groups.map(|(a, b)| {
+            let [a, b] = [a, b].map(|bases| std::array::from_fn::<_, ABREAST, _>(|lane| bases[lane % bases.len()]));
+            let mut sums = [0.0; ABREAST];
+            for (i, j) in steps() {
+                for lane in 0..ABREAST {
+                    sums[lane] += lhs[a[lane] + i] * rhs[b[lane] + j];
+                }
+            }
+            sums
+        });
+        Elements::from_bits(
+            element,
+            shape,
+            sums.collect::<Vec<_>>().into_iter().flatten().map(|sum| element.encode(sum)),
+        )
     } else {
         let product = |a, b| lhs.bits_at(a).wrapping_mul(rhs.bits_at(b));
-        let sums = bases.map(|(a, b)| steps().fold(0u64, |sum, (i, j)| sum.wrapping_add(product(a + i, b + j))));
-        Elements::from_bits(element, shape, sums)
+        let sum = |(a, b)| steps().fold(0u64, |sum, (i, j)| sum.wrapping_add(product(a + i, b + j)));
+        Elements::from_bits(element, shape, groups.flat_map_iter(|(a, b)| a.iter().zip(b).map(sum)).collect::<Vec<_>>())
     }
 }
 

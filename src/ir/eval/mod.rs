@@ -16,7 +16,7 @@ use super::expr::{InRange, Symbol};
 use super::{
     Constant, Elements, Expr, Module, Op, OpKind, Reduction, Relation, ScalarOp, ScalarType, Type, Value, View,
 };
-use crate::{Error, Result};
+use crate::{DType, Error, Options, Result};
 
 /// What a value is while a program runs.
 #[derive(Clone, Debug, PartialEq)]
@@ -70,6 +70,7 @@ pub struct Evaluator<'m> {
     sizes: FxHashMap<Symbol, i64>,
     buffers: Buffers,
     imports: FxHashMap<String, Box<Import<'m>>>,
+    observer: Option<Box<Observer<'m>>>,
     subgroup_size: u32,
     /// The calls and regions that are open.
     depth: usize,
@@ -78,6 +79,7 @@ pub struct Evaluator<'m> {
 }
 
 type Import<'m> = dyn Fn(&[Datum]) -> Result<Vec<Datum>> + 'm;
+type Observer<'m> = dyn FnMut(Value, &mut Elements) + 'm;
 
 impl<'m> Evaluator<'m> {
     /// An evaluator for the ops of `module`.
@@ -88,6 +90,7 @@ impl<'m> Evaluator<'m> {
             sizes: FxHashMap::default(),
             buffers: Buffers::default(),
             imports: FxHashMap::default(),
+            observer: None,
             subgroup_size: 32,
             depth: 0,
             fuel: None,
@@ -109,6 +112,27 @@ impl<'m> Evaluator<'m> {
     pub fn with_import(mut self, name: &str, function: impl Fn(&[Datum]) -> Result<Vec<Datum>> + 'm) -> Self {
         self.imports.insert(name.to_owned(), Box::new(function));
         self
+    }
+
+    /// Registers the functions that a new session with `options` has. With a seed, it then draws the same random numbers.
+    #[must_use]
+    pub fn with_options(self, options: &Options) -> Self {
+        options.imports().into_iter().fold(self, |evaluator, import| {
+            evaluator.with_import(&import.name.clone(), move |arguments| {
+                let tensor = |(datum, &dtype): (&Datum, &DType)| {
+                    datum.clone().into_elements(dtype.into()).to_tensor(dtype.is_unsigned())
+                };
+                let arguments = arguments.iter().zip(&import.arguments).map(tensor).collect::<Result<Vec<_>>>()?;
+                let results = (import.function)(&arguments).map_err(|cause| Error::Run(cause.to_string()))?;
+                Ok(results.iter().map(|result| Datum::Array(result.into())).collect())
+            })
+        })
+    }
+
+    /// Shows `observe` each array that an op computes. Later ops read what it leaves there, which must keep its type.
+    #[must_use]
+    pub fn with_observer(self, observe: impl FnMut(Value, &mut Elements) + 'm) -> Self {
+        Self { observer: Some(Box::new(observe)), ..self }
     }
 
     /// Computes a value that depends only on constants.
@@ -147,7 +171,12 @@ impl<'m> Evaluator<'m> {
     fn step(&mut self, op: Op) -> Result<()> {
         let data = &self.module[op];
         let operands = self.data(&data.operands)?;
-        let results = self.control(op, &operands).unwrap_or_else(|| self.evaluate(op, &operands))?;
+        let mut results = self.control(op, &operands).unwrap_or_else(|| self.evaluate(op, &operands))?;
+        for (&value, result) in data.results.iter().zip(&mut results) {
+            if let (Some(observe), Datum::Array(array)) = (&mut self.observer, result) {
+                observe(value, array);
+            }
+        }
         self.define(&data.results, results);
         Ok(())
     }
