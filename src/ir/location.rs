@@ -47,7 +47,12 @@ impl Module {
     /// Where `op` and the ops inside it come from, its own place first.
     pub(crate) fn fused_location(&self, op: Op) -> Location {
         let mut parts: Vec<Location> = Vec::new();
-        for location in std::iter::once(op).chain(self.ops(self.body(op))).map(|op| &self[op].location) {
+        // Many nodes share one broadcast of a number, which keeps the name of the first.
+        let computes = |&op: &Op| {
+            self[op].operands.is_empty() || self[op].operands.iter().any(|&value| self.as_constant(value).is_none())
+        };
+        for location in std::iter::once(op).chain(self.ops(self.body(op)).filter(computes)).map(|op| &self[op].location)
+        {
             if *location != Location::Unknown && !parts.contains(location) {
                 parts.push(location.clone());
             }

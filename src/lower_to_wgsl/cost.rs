@@ -40,6 +40,10 @@ fn operations(module: &Module, op: Op) -> Expr {
         OpKind::Contract(loops) => element_count(&loops.extents(shape(0), shape(1)).unwrap_or_default()) * 2,
         OpKind::Reduce(_) | OpKind::Scan(_) => element_count(shape(0)) * on_floats(),
         OpKind::Scalar(_) | OpKind::Generate(_) => module.ty(data.results[0]).element_count() * on_floats(),
+        OpKind::Attention(_) => match (shape(0), shape(2)) {
+            ([queries @ .., depth], [.., keys, width]) => element_count(queries) * keys * (depth + width) * 2,
+            _ => Expr::default(),
+        },
         OpKind::Transform(transform) => {
             let entries = transform.matrix.iter().flatten().filter(|&&bits| bits != 0).count() as i64;
             let mut shape = shape(0).to_vec();
