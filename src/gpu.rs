@@ -24,7 +24,12 @@ impl Gpu {
 
     /// The same as a future.
     pub async fn open_async(options: &GpuOptions) -> Result<Self> {
-        Ok(Self(Arc::new(hal::open(options).await?)))
+        let gpu = Self(Arc::new(hal::open(options).await?));
+        match gpu.info() {
+            info if info.device_type == wgpu::DeviceType::Cpu => log::warn!("using {}, a software adapter", info.name),
+            info => log::info!("using {} through {:?}", info.name, info.backend),
+        }
+        Ok(gpu)
     }
 
     /// Uses an app's own device, with whatever limits and features it has. Its error handlers are left alone.

@@ -34,7 +34,7 @@ enum Source {
 impl Model {
     /// Loads an `.mlir` file, or else an ONNX one. Weights are mapped, so the files must not change while they are in use.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
-        match path.as_ref().extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mlir")) {
+        match Self::is_text(path.as_ref()) {
             true => Self::from_module(Module::load(path)?),
             false => Graph::load(path).map(Self::from_graph),
         }
@@ -138,6 +138,19 @@ impl Model {
                 Ok(module) => return Ok(module),
                 Err(refusal) => interface.learn(refusal)?,
             }
+        }
+    }
+
+    /// Whether `path` names MLIR text.
+    pub(crate) fn is_text(path: &Path) -> bool {
+        path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mlir"))
+    }
+
+    /// Fails if the importer refuses the model whatever its inputs are.
+    pub(crate) fn check_import(&self) -> Result<()> {
+        match self.lower(&Specialization::default(), &Target::baseline(), Phase::Import) {
+            Err(ImportError::Failed(error)) => Err(error),
+            _ => Ok(()),
         }
     }
 

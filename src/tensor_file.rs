@@ -1,6 +1,6 @@
 //! Reads and writes tensor files, in the format that the extension names.
 
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 
 use crate::tensor::files;
@@ -46,6 +46,11 @@ pub fn write_tensors<'a>(
             path.display()
         ))),
     }
+}
+
+/// Writes any other file in the same way: whole, or not at all.
+pub fn write_file(path: impl AsRef<Path>, contents: &[u8]) -> Result<()> {
+    files::write_whole(path.as_ref(), |file| file.write_all(contents))
 }
 
 fn extension(path: &Path) -> String {

@@ -12,6 +12,7 @@ mod node;
 mod operators;
 
 pub use decode::read_tensor;
+pub(crate) use decode::survey;
 pub use graph::Graph;
 pub use import::{ImportError, Specialization, import};
 

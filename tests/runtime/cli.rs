@@ -68,7 +68,7 @@ fn bench_and_profile_report_on_the_dispatches() {
     assert!(["first_ms", "median_ms", "device_bytes"].iter().all(|key| report[key].as_f64() > Some(0.0)), "{report}");
     let table = shell.run(0, "profile transpose.mlir --input matrix=[[1]] --runs 1");
     assert!(
-        table.contains("1x1x1") && table.contains("transpose.mlir:") && table.contains("in 1 dispatches"),
+        table.contains("GFLOP/s") && table.contains("transpose.mlir:") && table.contains("in 1 dispatches"),
         "{table}"
     );
 }

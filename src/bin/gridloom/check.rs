@@ -5,31 +5,45 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use gridloom::ir::Elements;
-use gridloom::onnx::read_tensor;
-use gridloom::{DType, Gpu, Model, Tensor};
+use gridloom::{DType, Gpu, Model, Tensor, read_tensors};
+use serde_json::json;
 
-use crate::common::{GpuArgs, show};
+use crate::common::GpuArgs;
+use crate::{progress, text};
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  gridloom check onnx/backend/test/data/node/test_conv*")]
 pub struct Args {
     /// Folders that each hold model.onnx and test_data_set_N/{input,output}_N.pb
     #[arg(required = true, value_name = "DIR")]
     cases: Vec<PathBuf>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
     #[command(flatten)]
     gpu: GpuArgs,
 }
 
-pub fn run(Args { cases, gpu }: Args) -> Result<()> {
+pub fn run(Args { cases, json, gpu }: Args) -> Result<()> {
     let gpu = gpu.open()?;
-    let mut failed = 0;
+    let (bar, mut failures) = (progress::bar("checking", Some(cases.len())), Vec::new());
     for case in &cases {
         if let Err(error) = check(case, &gpu) {
-            failed += 1;
-            let name = case.file_name().unwrap_or(case.as_os_str()).display();
-            writeln!(stdout(), "{name}: {}", format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" "))?;
+            let name = case.file_name().unwrap_or(case.as_os_str()).display().to_string();
+            let reason = format!("{error:#}").split_whitespace().collect::<Vec<_>>().join(" ");
+            if !json {
+                bar.suspend(|| writeln!(stdout(), "{name}: {reason}"))?;
+            }
+            failures.push(json!({ "case": name, "reason": reason }));
         }
+        bar.inc(1);
     }
-    writeln!(stdout(), "{} passed, {failed} failed", cases.len() - failed)?;
+    drop(bar);
+    let (passed, failed) = (cases.len() - failures.len(), failures.len());
+    match json {
+        true => writeln!(stdout(), "{}", json!({ "passed": passed, "failed": failed, "failures": failures }))?,
+        false => writeln!(stdout(), "{passed} passed, {failed} failed")?,
+    }
     ensure!(failed == 0, "not every case passed");
     Ok(())
 }
@@ -44,7 +58,8 @@ fn check(case: &Path, gpu: &Gpu) -> Result<()> {
         let read = |role, count| -> Result<Vec<Tensor>> {
             let files = numbered(&data_set, role, ".pb");
             ensure!(files.len() == count, "{} has {} {role}N.pb files, not {count}", data_set.display(), files.len());
-            Ok(files.iter().map(read_tensor).collect::<Result<_, _>>()?)
+            let read = files.iter().map(read_tensors).collect::<Result<Vec<_>, _>>()?;
+            Ok(read.into_iter().flatten().map(|(_, tensor)| tensor).collect())
         };
         let (inputs, expected) = (read("input_", model.inputs().len())?, read("output_", model.outputs().len())?);
         let outputs = session.run(model.inputs().iter().map(|input| input.name.as_str()).zip(&inputs))?;
@@ -93,7 +108,7 @@ impl Tolerance {
         let is_right = |a, b| a == b || (dtype.is_float() && is_close(number(a), number(b)));
         let mut wrong = actual.iter().zip(expected.iter()).enumerate().filter(|&(_, (a, b))| !is_right(a, b));
         let Some((position, (a, b))) = wrong.next() else { return Ok(()) };
-        let (count, a, b) = (wrong.count() + 1, show(dtype, a), show(dtype, b));
+        let (count, a, b) = (wrong.count() + 1, text::element(dtype, a), text::element(dtype, b));
         bail!("{count} of {} elements differ; element {position} is {a}, not {b}", actual.len())
     }
 }

@@ -4,11 +4,15 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use gridloom::ir::ScalarType;
-use gridloom::{DType, Gpu, GpuOptions, Options, TargetChoice, wgpu};
+use gridloom::{Dim, Gpu, GpuOptions, Model, Options, Session, TargetChoice, TensorInfo, wgpu};
+
+use crate::inputs::Inputs;
+use crate::pictures::PictureArgs;
+use crate::progress;
 
 /// Which device, and which kernels.
 #[derive(clap::Args)]
+#[command(next_help_heading = "Device")]
 pub struct GpuArgs {
     /// Which kernels to use [default: auto; for `compile`, baseline]
     #[arg(long)]
@@ -50,41 +54,54 @@ impl GpuArgs {
 pub struct ModelArgs {
     /// An .onnx or .mlir file
     pub model: PathBuf,
-    /// An .npz or .safetensors file of inputs, NAME=FILE for one in an .npy or .pb file, or NAME=[1,2,3]
+    /// Inputs in an .npz or .safetensors file, or one in an .npy, .pb, .png or .jpg file, or NAME=[1,2,3]
     #[arg(long = "input", short, value_name = "[NAME=]FILE")]
     pub inputs: Vec<String>,
     /// Fix a size that the model names
     #[arg(long = "dim", value_name = "NAME=N", value_parser = parse_dim)]
     pub dims: Vec<(String, usize)>,
-    /// Make the random operators repeatable
+    /// Seed the random operators, and any inputs that are made up
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
     #[command(flatten)]
     pub gpu: GpuArgs,
+    #[command(flatten)]
+    pub pictures: PictureArgs,
 }
 
 impl ModelArgs {
     pub fn options(&self) -> Options {
-        let options = self.seed.into_iter().fold(Options::default(), Options::seed);
-        self.dims.iter().fold(options, |options, (name, size)| options.dim(name, *size))
+        self.dims.iter().fold(self.options_for_any_sizes(), |options, (name, size)| options.dim(name, *size))
+    }
+
+    pub fn options_for_any_sizes(&self) -> Options {
+        self.seed.into_iter().fold(Options::default(), Options::seed)
+    }
+
+    pub fn session(&self, model: &Model, gpu: &Gpu) -> Result<Session> {
+        Ok(progress::during("compiling", || model.session_with(gpu, &self.options()))?)
+    }
+
+    /// The inputs that are given, of those that the model has `declared`.
+    pub fn inputs(&self, declared: &[TensorInfo]) -> Result<Inputs> {
+        Inputs::read(&self.inputs, &self.with_dims(declared), &self.pictures)
+    }
+
+    /// A model's inputs, with the sizes that `--dim` fixes.
+    pub fn with_dims(&self, declared: &[TensorInfo]) -> Vec<TensorInfo> {
+        let mut inputs = declared.to_vec();
+        for dim in inputs.iter_mut().flat_map(|input| input.shape.iter_mut().flatten()) {
+            if let Some((_, size)) = self.dims.iter().rfind(|(name, _)| matches!(dim, Dim::Named(own) if own == name)) {
+                *dim = Dim::Fixed(*size);
+            }
+        }
+        inputs
     }
 }
 
 fn parse_dim(text: &str) -> Result<(String, usize), String> {
     let parsed = text.rsplit_once('=').and_then(|(name, size)| Some((name.to_owned(), size.parse().ok()?)));
     parsed.ok_or_else(|| "expected a name and a size, as in batch=4".to_owned())
-}
-
-/// An element, given its bits.
-pub fn show(dtype: DType, bits: u64) -> String {
-    let element = ScalarType::from(dtype);
-    match dtype {
-        DType::Bool => (bits != 0).to_string(),
-        DType::F64 => format!("{:?}", element.decode(bits)),
-        _ if dtype.is_float() => format!("{:?}", element.decode(bits) as f32),
-        _ if dtype.is_unsigned() => bits.to_string(),
-        _ => element.to_signed(bits).to_string(),
-    }
 }
 
 /// The middle of at least one time, in milliseconds.

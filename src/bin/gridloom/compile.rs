@@ -6,21 +6,26 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail};
 use gridloom::ir::{Module, OpKind};
 use gridloom::lower_to_wgsl::to_naga;
-use gridloom::{Model, Phase, Target};
+use gridloom::{Model, Phase, Target, write_file};
 
 use crate::common::{ModelArgs, TargetArg};
-use crate::inputs::Inputs;
+use crate::{dot, progress};
 
 #[derive(clap::Args)]
+#[command(after_help = "\
+Examples:
+  gridloom compile model.onnx --emit dispatch -o model.mlir
+  gridloom compile model.onnx --emit wgsl --dim batch=1 -o kernels
+  gridloom compile model.onnx --emit dot | dot -Tsvg > graph.svg")]
 pub struct Args {
-    #[command(flatten)]
-    model: ModelArgs,
     /// Where to stop
     #[arg(long, value_name = "PHASE")]
     emit: Emit,
-    /// Write an .mlir file, with its weights in a .safetensors file beside it; for wgsl, a folder of kernels
+    /// The file to write, with any weights in a .safetensors file beside it; for wgsl, a folder of kernels
     #[arg(long, short, value_name = "PATH")]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    model: ModelArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -37,6 +42,8 @@ enum Emit {
     Sequencer,
     /// Each kernel as a shader
     Wgsl,
+    /// The graph of the dispatches, for Graphviz
+    Dot,
 }
 
 pub fn run(Args { model: args, emit, output }: Args) -> Result<()> {
@@ -49,16 +56,18 @@ pub fn run(Args { model: args, emit, output }: Args) -> Result<()> {
         Emit::Import => Phase::Import,
         Emit::Optimized => Phase::Optimized,
         Emit::Dispatch => Phase::Dispatch,
-        Emit::Kernels => Phase::Kernels,
+        Emit::Kernels | Emit::Dot => Phase::Kernels,
         Emit::Sequencer | Emit::Wgsl => Phase::Sequencer,
     };
-    let module = match &args.inputs[..] {
-        [] => model.compile(&target, phase, &args.options())?,
+    let module = progress::during("compiling", || match &args.inputs[..] {
+        [] => Ok(model.compile(&target, phase, &args.options())?),
         _ if !args.dims.is_empty() => bail!("--input fixes every size, so leave out --dim"),
-        words => model.compile_for(&target, phase, Inputs::read(words, model.inputs())?.iter())?,
-    };
+        _ => Ok(model.compile_for(&target, phase, args.inputs(model.inputs())?.iter())?),
+    })?;
     match (emit, output) {
         (Emit::Wgsl, folder) => write_shaders(&module, &target, folder.as_deref()),
+        (Emit::Dot, Some(path)) => Ok(write_file(path, dot::draw(&model, &module).as_bytes())?),
+        (Emit::Dot, None) => Ok(write!(stdout(), "{}", dot::draw(&model, &module))?),
         (_, Some(path)) => Ok(module.save(path)?),
         (_, None) => Ok(write!(stdout(), "{module}")?),
     }
@@ -73,7 +82,7 @@ fn write_shaders(module: &Module, target: &Target, folder: Option<&Path>) -> Res
     for (number, shader) in shaders.iter().enumerate() {
         let (name, code) = (format!("{number:03}_{:.100}.wgsl", shader.name), shader.wgsl()?);
         match folder.map(|folder| folder.join(&name)) {
-            Some(path) => std::fs::write(&path, code).with_context(|| format!("cannot write {}", path.display()))?,
+            Some(path) => write_file(path, code.as_bytes())?,
             None => writeln!(stdout(), "// {name}\n{code}")?,
         }
     }

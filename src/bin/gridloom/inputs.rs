@@ -1,64 +1,85 @@
-//! A model's inputs, from files or made up.
+//! A model's inputs, from files or the command line.
 
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use gridloom::ir::{Elements, ScalarType};
-use gridloom::{DType, Dim, Tensor, TensorInfo, read_tensors};
+use gridloom::{DType, Tensor, TensorInfo, read_tensors};
 use serde_json::Value;
+
+use crate::pictures::{self, PictureArgs};
+use crate::text;
 
 /// Tensors by name.
 pub struct Inputs(Vec<(String, Tensor)>);
 
+/// What a word of the command line gives for one input.
+enum Source<'a> {
+    Tensor(Tensor),
+    Json(Value),
+    Picture(&'a Path),
+}
+
 impl Inputs {
     /// Reads each `[NAME=]FILE` or `NAME=JSON`. A tensor without a name is for the first input that has none yet.
-    pub fn read(words: &[String], wanted: &[TensorInfo]) -> Result<Self> {
-        let mut tensors = Vec::new();
+    pub fn read(words: &[String], wanted: &[TensorInfo], pictures: &PictureArgs) -> Result<Self> {
+        let mut given = Vec::new();
         for word in words {
-            match word.split_once('=').filter(|_| !Path::new(word).exists()) {
-                None => tensors.extend(read_tensors(word)?),
-                Some((name, text)) if let Ok(json) = serde_json::from_str(text) => {
-                    let dtype = wanted.iter().find(|input| input.name == name).map_or(DType::F32, |input| input.dtype);
-                    tensors.push((name.to_owned(), literal(&json, dtype).with_context(|| format!("input {name:?}"))?));
-                }
-                Some((name, path)) => {
-                    let mut found = read_tensors(path)?;
-                    let position = found.iter().position(|(other, _)| other == name || found.len() == 1);
-                    let position = position.with_context(|| format!("{path} has no tensor called {name:?}"))?;
-                    tensors.push((name.to_owned(), found.swap_remove(position).1));
-                }
-            }
+            given.extend(sources(word)?);
         }
-        for position in 0..tensors.len() {
-            if tensors[position].0.is_empty() {
-                let free = wanted.iter().find(|input| tensors.iter().all(|(name, _)| *name != input.name));
-                tensors[position].0 =
-                    free.context("there are more input files than the model has inputs")?.name.clone();
-            }
-            let (name, tensor) = &mut tensors[position];
-            if let Some(input) = wanted.iter().find(|input| input.name == *name) {
-                *tensor = narrowed(tensor, input)?;
-            }
-        }
-        Ok(Self(tensors))
+        let named: Vec<_> = given.iter().map(|(name, _)| name.clone()).collect();
+        let mut free = wanted.iter().filter(|input| !named.contains(&input.name));
+        let read = |(name, source): (String, Source)| {
+            let input = match name.as_str() {
+                "" => free.next().context("there are more input files than the model has inputs")?,
+                _ => wanted.iter().find(|input| input.name == name).with_context(|| {
+                    format!(
+                        "there is no input {name:?}; the model takes {}",
+                        text::names(wanted.iter().map(|input| &input.name))
+                    )
+                })?,
+            };
+            let tensor = match source {
+                Source::Tensor(tensor) => narrowed(&tensor, input)?,
+                Source::Json(json) => literal(&json, input.dtype).with_context(|| format!("input {name:?}"))?,
+                Source::Picture(path) => pictures.read(path, input)?,
+            };
+            Ok((input.name.clone(), tensor))
+        };
+        given.into_iter().map(read).collect::<Result<_>>().map(Self)
     }
 
-    /// The same, but with no words it makes up inputs, the same ones each time.
-    pub fn read_or_invent(words: &[String], wanted: &[TensorInfo]) -> Result<Self> {
-        if !words.is_empty() {
-            return Self::read(words, wanted);
-        }
-        let mut random = fastrand::Rng::with_seed(0);
-        wanted
-            .iter()
-            .map(|input| Ok((input.name.clone(), invent(input, &mut random)?)))
-            .collect::<Result<_>>()
-            .map(Self)
+    pub fn push(&mut self, name: &str, tensor: Tensor) {
+        self.0.push((name.to_owned(), tensor));
+    }
+
+    pub fn get(&self, name: &str) -> Option<&Tensor> {
+        self.iter().find_map(|(other, tensor)| (other == name).then_some(tensor))
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Tensor)> {
         self.0.iter().map(|(name, tensor)| (name.as_str(), tensor))
     }
+}
+
+/// What `word` gives, each with its input's name, or an empty one.
+fn sources(word: &str) -> Result<Vec<(String, Source<'_>)>> {
+    let (name, text) = word.split_once('=').filter(|_| !Path::new(word).exists()).unwrap_or(("", word));
+    let source = match serde_json::from_str(text) {
+        Ok(json) if !name.is_empty() => Source::Json(json),
+        _ if pictures::format(Path::new(text)).is_some() => Source::Picture(Path::new(text)),
+        _ if name.is_empty() => {
+            return Ok(read_tensors(text)?.into_iter().map(|(name, tensor)| (name, Source::Tensor(tensor))).collect());
+        }
+        _ => {
+            let mut found = read_tensors(text)?;
+            let position = found.iter().position(|(other, _)| other == name || found.len() == 1);
+            Source::Tensor(
+                found.swap_remove(position.with_context(|| format!("{text} has no tensor called {name:?}"))?).1,
+            )
+        }
+    };
+    Ok(vec![(name.to_owned(), source)])
 }
 
 /// The tensor for a number, a boolean, or nested lists of those.
@@ -95,21 +116,4 @@ fn narrowed(tensor: &Tensor, input: &TensorInfo) -> Result<Tensor> {
         }
         _ => tensor.clone(),
     })
-}
-
-/// Floats in -1..1, and integers that are 0 or 1, which suit an index or a mask.
-fn invent(input: &TensorInfo, random: &mut fastrand::Rng) -> Result<Tensor> {
-    let size = |dim: &Dim| match dim {
-        Dim::Fixed(size) => Ok(*size),
-        Dim::Named(name) => bail!("input {input} needs sizes: give --dim {name}=N, or --input"),
-        Dim::Any => bail!("input {input} has a size without a name: give --input"),
-    };
-    let dims = input.shape.as_ref().with_context(|| format!("input {input} has no rank: give --input"))?;
-    let shape = dims.iter().map(size).collect::<Result<Vec<_>>>()?;
-    if shape.iter().fold(1usize, |count, &size| count.saturating_mul(size)) > 1 << 31 {
-        bail!("input {input} has more than 2^31 elements");
-    }
-    let element = ScalarType::from(input.dtype);
-    let draw = || if element.is_float() { element.encode(random.f64() * 2.0 - 1.0) } else { random.bool().into() };
-    Ok(Elements::from_bits(element, shape, std::iter::repeat_with(draw)).to_tensor(input.dtype.is_unsigned())?)
 }

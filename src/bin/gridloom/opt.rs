@@ -8,6 +8,7 @@ use gridloom::ir::{Module, verify};
 use gridloom::passes;
 
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  gridloom opt program.mlir --passes inline,canonicalize,cse")]
 pub struct Args {
     /// An .mlir file, or - for standard input
     file: PathBuf,

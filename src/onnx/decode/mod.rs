@@ -3,6 +3,7 @@
 mod file;
 mod nodes;
 mod order;
+mod survey;
 mod tensors;
 
 #[allow(dead_code, clippy::all, reason = "generated from onnx.proto")]
@@ -15,6 +16,7 @@ use std::path::Path;
 use bytes::Bytes;
 
 pub(super) use file::map_file;
+pub use survey::survey;
 pub(super) use tensors::dtype;
 pub use tensors::read_tensor;
 
@@ -23,16 +25,14 @@ use super::import::output_types;
 use crate::ir::Location;
 use crate::{Dim, Error, Result, TensorInfo};
 use proto::tensor_shape_proto::dimension;
-use proto::{ModelProto, ValueInfoProto, type_proto};
+use proto::{GraphProto, ModelProto, ValueInfoProto, type_proto};
 
 /// Names that exporters give to every axis whose size they do not know, equal or not.
 const PLACEHOLDERS: [&str; 5] = ["", "?", "*", "-1", "None"];
 
 /// Decodes a model. Its external data, if any, is beside `path`.
 pub(super) fn model(bytes: Bytes, path: Option<&Path>) -> Result<Graph> {
-    let is_complete = |model: &ModelProto| model.graph.is_some() && !model.opset_import.is_empty();
-    let mut model = file::parse(bytes, path, "an ONNX model", is_complete)?;
-    let graph = model.graph.take().unwrap_or_default();
+    let (model, graph) = parse_model(bytes, path)?;
     let body = nodes::main_body(&model, &graph, file::ExternalData::beside(path))?;
     if let Some(name) = body.captures.first() {
         let reader = body.steps.iter().find(|step| order::reads(step).any(|read| read == name));
@@ -51,6 +51,14 @@ pub(super) fn model(bytes: Bytes, path: Option<&Path>) -> Result<Graph> {
     };
     decoded.outputs = graph.output.iter().enumerate().map(output).collect::<Result<_>>()?;
     Ok(decoded)
+}
+
+/// A model, with its main graph taken out.
+fn parse_model(bytes: Bytes, path: Option<&Path>) -> Result<(ModelProto, GraphProto)> {
+    let is_complete = |model: &ModelProto| model.graph.is_some() && !model.opset_import.is_empty();
+    let mut model = file::parse(bytes, path, "an ONNX model", is_complete)?;
+    let graph = model.graph.take().unwrap_or_default();
+    Ok((model, graph))
 }
 
 fn describe(role: &str, value: &ValueInfoProto) -> Result<TensorInfo> {

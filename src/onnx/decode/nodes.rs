@@ -162,6 +162,6 @@ impl<'c> Context<'c> {
 }
 
 /// The default domain has two names.
-fn canonical(domain: &str) -> &str {
+pub fn canonical(domain: &str) -> &str {
     if domain == "ai.onnx" { "" } else { domain }
 }
