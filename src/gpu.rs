@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use crate::hal::{self, Device};
-use crate::{DType, DeviceTensor, GpuOptions, Result, Target, TargetChoice, Tensor};
+use crate::{DType, DeviceTensor, GpuOptions, Result, Target, Tensor};
 
 /// A device and its queue. Clones are cheap, and share it.
 #[derive(Clone)]
@@ -33,8 +33,10 @@ impl Gpu {
     }
 
     /// Uses an app's own device, with whatever limits and features it has. Its error handlers are left alone.
+    ///
+    /// Kernels use cooperative matrices only if the app has enabled `EXPERIMENTAL_COOPERATIVE_MATRIX` itself.
     pub fn from_device(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        Self(Arc::new(Device::new(device, queue, TargetChoice::Auto)))
+        Self(Arc::new(hal::adopt(device, queue)))
     }
 
     /// The features and limits that an app should ask `adapter` for, to get the fastest kernels.

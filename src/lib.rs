@@ -27,6 +27,7 @@ mod summary;
 mod target;
 mod tensor;
 mod tensor_file;
+mod tune;
 
 pub mod ir;
 pub mod lower_to_wgsl;
@@ -42,7 +43,8 @@ pub use phases::Phase;
 pub use sequencer::{DispatchTime, Input};
 pub use session::{Bindings, Outputs, Prepared, Session, Statistics};
 pub use summary::Summary;
-pub use target::{DeviceClass, Target, Winners};
+pub use target::{DeviceClass, MatrixShape, Precision, Target, Winners};
 pub use tensor::{DType, Dim, Element, Tensor, TensorInfo};
 pub use tensor_file::{read_tensors, write_file, write_tensors};
+pub use tune::{TuneOptions, TuneProgress, TuneReport, TunedKernel};
 pub use {half, wgpu};

@@ -87,9 +87,11 @@ impl Model {
     pub fn session_with(&self, gpu: &Gpu, options: &Options) -> Result<Session> {
         let mut deployments = lock(&self.0.deployments);
         deployments.retain(|deployment| deployment.strong_count() > 0);
-        let existing = deployments.iter().filter_map(Weak::upgrade).find(|other| Arc::ptr_eq(&other.device, &gpu.0));
+        let target = gpu.0.target_for(options.precision);
+        let is_same = |other: &Arc<Deployment>| Arc::ptr_eq(&other.device, &gpu.0) && other.target == target;
+        let existing = deployments.iter().filter_map(Weak::upgrade).find(is_same);
         let deployment = existing.unwrap_or_else(|| {
-            let deployment = Arc::new(Deployment::new(self.clone(), gpu.0.clone()));
+            let deployment = Arc::new(Deployment::new(self.clone(), gpu.0.clone(), target));
             deployments.push(Arc::downgrade(&deployment));
             deployment
         });
@@ -113,12 +115,14 @@ impl Model {
     pub fn compile(&self, target: &Target, phase: Phase, options: &Options) -> Result<Module> {
         let interface = Interface::new(self, options)?;
         let needs = |what: &str| Error::Input(format!("the program depends on {what}: give inputs to compile it for"));
-        self.lower(&interface.general(), target, phase).map_err(|refusal| match refusal {
-            ImportError::Failed(error) => error,
-            ImportError::NeedsShapes => needs("the sizes of its inputs"),
-            ImportError::NeedsValues(inputs) => {
-                let names: Vec<_> = inputs.iter().map(|&position| &self.inputs()[position].name).collect();
-                needs(&format!("the values of {names:?}"))
+        self.lower(&interface.general(), &target.with_precision(options.precision), phase).map_err(|refusal| {
+            match refusal {
+                ImportError::Failed(error) => error,
+                ImportError::NeedsShapes => needs("the sizes of its inputs"),
+                ImportError::NeedsValues(inputs) => {
+                    let names: Vec<_> = inputs.iter().map(|&position| &self.inputs()[position].name).collect();
+                    needs(&format!("the values of {names:?}"))
+                }
             }
         })
     }

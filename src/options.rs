@@ -5,7 +5,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use crate::{DType, Tensor};
+use crate::{DType, Precision, Tensor};
 
 /// The import that gives a random operator a new key each time that it runs: `(i64) -> i64`, from the node's own seed
 /// or else 0.
@@ -41,6 +41,7 @@ pub struct Options {
     pub(crate) feedback: Vec<Feedback>,
     pub(crate) slice: Option<u32>,
     pub(crate) garbage: bool,
+    pub(crate) precision: Option<Precision>,
 }
 
 /// An output that is an input of the next run.
@@ -67,6 +68,13 @@ impl Options {
     #[must_use]
     pub fn seed(mut self, seed: u64) -> Self {
         self.seed = Some(seed);
+        self
+    }
+
+    /// With [`Precision::F16`], gives up some accuracy of an `f32` model for half the weights' memory, and for speed.
+    #[must_use]
+    pub fn precision(mut self, precision: Precision) -> Self {
+        self.precision = Some(precision);
         self
     }
 

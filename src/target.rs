@@ -28,10 +28,33 @@ pub struct Target {
     pub has_i64: bool,
     /// Whether kernels may use `pack2x16float` and `unpack2x16float`.
     pub has_f16_packing: bool,
+    /// The cooperative matrices that kernels may use.
+    pub matrices: Vec<MatrixShape>,
+    /// How narrow the operands of `f32` contractions may be stored. [`Options::precision`](crate::Options) overrides it.
+    pub precision: Precision,
     /// How many loop iterations one invocation may run in all, where the driver silently stops it after that.
     pub loop_budget: Option<u32>,
     /// The kernel parameters that tuning has found to be faster than the defaults.
     pub winners: Winners,
+}
+
+/// A kind of square matrix that a subgroup can multiply as a whole, with sums in `f32`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MatrixShape {
+    /// Its rows and columns: 8 or 16.
+    pub side: u32,
+    /// Whether the factors are `f16`, and not `f32`.
+    pub is_half: bool,
+}
+
+/// How exactly an `f32` model is run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Precision {
+    /// As it says.
+    #[default]
+    F32,
+    /// With the weights and other operands of its matrix products and convolutions stored as `f16`, and summed in `f32`.
+    F16,
 }
 
 /// For each tuned region, by its key, the labels of the candidates that won. A label that no schedule offers is ignored.
@@ -84,9 +107,16 @@ impl Target {
             has_f64: false,
             has_i64: false,
             has_f16_packing: false,
+            matrices: Vec::new(),
+            precision: Precision::F32,
             loop_budget: None,
             winners: Winners::default(),
         }
+    }
+
+    /// The same with `precision`, if there is one.
+    pub(crate) fn with_precision(&self, precision: Option<Precision>) -> Self {
+        Self { precision: precision.unwrap_or(self.precision), ..self.clone() }
     }
 
     /// How many bindings a tensor of this many bytes takes.

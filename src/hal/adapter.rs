@@ -1,9 +1,9 @@
 //! Chooses an adapter, opens its device, and describes that as a [`Target`].
 
-use wgpu::{Adapter, AdapterInfo, DeviceType, Features};
+use wgpu::{Adapter, AdapterInfo, Backend, DeviceType, Features};
 
 use super::Device;
-use crate::{DeviceClass, Error, GpuOptions, Result, Target, TargetChoice};
+use crate::{DeviceClass, Error, GpuOptions, MatrixShape, Result, Target, TargetChoice};
 
 const INSTALL_HINT: &str = "Install your GPU's Vulkan, Metal or DX12 driver. On a machine with no GPU install lavapipe \
     (Debian and Ubuntu: `sudo apt-get install mesa-vulkan-drivers libvulkan1`), and check any WGPU_* and VK_* variables.";
@@ -20,7 +20,7 @@ pub async fn adapters() -> Result<Vec<Adapter>> {
     // Many machines with no GPU have Mesa's software OpenGL, which is no stand-in for lavapipe: no test runs on it.
     adapters.retain(|adapter| {
         let info = adapter.get_info();
-        (info.backend, info.device_type) != (wgpu::Backend::Gl, DeviceType::Cpu)
+        (info.backend, info.device_type) != (Backend::Gl, DeviceType::Cpu)
     });
     let save_power = wgpu::PowerPreference::from_env() == Some(wgpu::PowerPreference::LowPower);
     adapters.sort_by_cached_key(|adapter| {
@@ -32,7 +32,7 @@ pub async fn adapters() -> Result<Vec<Adapter>> {
             DeviceType::VirtualGpu | DeviceType::Other => 3,
             DeviceType::Cpu => 4,
         };
-        (rank, info.backend == wgpu::Backend::Gl)
+        (rank, info.backend == Backend::Gl)
     });
     if adapters.is_empty() {
         return Err(Error::NoAdapter(format!("no GPU adapter was found. {INSTALL_HINT}")));
@@ -51,11 +51,60 @@ pub async fn open(options: &GpuOptions) -> Result<Device> {
     })?;
     let descriptor = match options.target {
         TargetChoice::Baseline => wgpu::DeviceDescriptor::default(),
-        TargetChoice::Auto | TargetChoice::Gpu => device_descriptor(&adapters[position]),
+        TargetChoice::Auto | TargetChoice::Gpu => {
+            with_matrices(&adapters[position], device_descriptor(&adapters[position]))
+        }
     };
     let opened = adapters[position].request_device(&descriptor).await;
     let (device, queue) = opened.map_err(|cause| Error::Device(format!("cannot open {}: {cause}", names[position])))?;
-    Ok(Device::new(device, queue, options.target))
+    let mut device = Device::new(device, queue, options.target);
+    device.target.matrices = matrix_shapes(&adapters[position], device.raw.features());
+    Ok(device)
+}
+
+/// Takes an app's device. Only an adapter can list the shapes of cooperative matrices, so it is found again for an app
+/// that has enabled them.
+pub fn adopt(device: wgpu::Device, queue: wgpu::Queue) -> Device {
+    let (info, features) = (device.adapter_info(), device.features());
+    let mut device = Device::new(device, queue, TargetChoice::Auto);
+    if features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX) {
+        let adapter = pollster::block_on(adapters()).into_iter().flatten().find(|adapter| adapter.get_info() == info);
+        device.target.matrices = adapter.map_or(Vec::new(), |adapter| matrix_shapes(&adapter, features));
+    }
+    device
+}
+
+/// Adds cooperative matrices to `descriptor`, if the adapter has any that kernels can use.
+fn with_matrices(
+    adapter: &Adapter,
+    mut descriptor: wgpu::DeviceDescriptor<'static>,
+) -> wgpu::DeviceDescriptor<'static> {
+    if !matrix_shapes(adapter, adapter.features()).is_empty() {
+        descriptor.required_features |= Features::EXPERIMENTAL_COOPERATIVE_MATRIX;
+        // SAFETY: this admits only the one feature. Its ops touch nothing but workgroup memory, at offsets that are
+        // aligned and in range by construction, and a session tries them before it relies on them.
+        descriptor.experimental_features = unsafe { wgpu::ExperimentalFeatures::enabled() };
+    }
+    descriptor
+}
+
+/// The square cooperative matrices with `f32` sums that a device with `features` has on `adapter`.
+fn matrix_shapes(adapter: &Adapter, features: Features) -> Vec<MatrixShape> {
+    use wgpu::CooperativeScalarType::{F16, F32};
+    let info = adapter.get_info();
+    // naga cannot write them as HLSL, and wgpu lists them for the Intel and AMD GPUs of older Macs, which lack the units.
+    let has_units = info.backend == Backend::Vulkan || is_apple_silicon(&info);
+    if !has_units || !features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SUBGROUP) {
+        return Vec::new();
+    }
+    let is_usable = |shape: &wgpu::CooperativeMatrixProperties| {
+        [shape.n_size, shape.k_size] == [shape.m_size; 2]
+            && (shape.ab_type == F32 || (shape.ab_type == F16 && features.contains(Features::SHADER_F16)))
+            && shape.cr_type == F32
+            && !shape.saturating_accumulation
+    };
+    let usable = adapter.cooperative_matrix_properties().into_iter().filter(is_usable);
+    usable.map(|shape| MatrixShape { side: shape.m_size, is_half: shape.ab_type == F16 }).collect()
 }
 
 /// The features and limits that give the fastest kernels on `adapter`.
@@ -106,8 +155,13 @@ fn bindings(limits: &wgpu::Limits) -> u32 {
     limits.max_storage_buffers_per_shader_stage.min(all_kinds.saturating_sub(1))
 }
 
+/// wgpu gives one wide range for all of Metal, but Apple's own GPUs have 32 lanes.
 fn subgroup_sizes(info: &AdapterInfo) -> (u32, u32) {
-    (info.subgroup_min_size, info.subgroup_max_size)
+    if is_apple_silicon(info) { (32, 32) } else { (info.subgroup_min_size, info.subgroup_max_size) }
+}
+
+fn is_apple_silicon(info: &AdapterInfo) -> bool {
+    info.backend == Backend::Metal && ["Apple M", "Apple A"].iter().any(|family| info.name.starts_with(family))
 }
 
 fn is_lavapipe(name: &str) -> bool {

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use futures::channel::oneshot;
 use wgpu::{ErrorFilter, PollType};
@@ -11,14 +11,18 @@ use wgpu::{ErrorFilter, PollType};
 use super::image::ImagePipelines;
 use super::pipeline_cache::PipelineCache;
 use super::transfer::BytePipelines;
-use super::{DiskCache, adapter};
-use crate::{Error, Result, Target, TargetChoice};
+use super::{DiskCache, Verdicts, adapter};
+use crate::{Error, Precision, Result, Target, TargetChoice, Winners};
 
 /// A device, and the target that is compiled for on it.
 pub struct Device {
     pub raw: wgpu::Device,
     pub queue: wgpu::Queue,
     pub target: Target,
+    /// Those of `target`, and those that tuning has found since.
+    pub winners: Mutex<Winners>,
+    /// Whether its cooperative matrices gave right results, once they have been tried.
+    pub has_sound_matrices: OnceLock<bool>,
     pub disk: DiskCache,
     pub(super) pipeline_cache: Arc<PipelineCache>,
     /// The bytes that uploads have left in wgpu's staging memory.
@@ -29,9 +33,11 @@ pub struct Device {
 
 impl Device {
     pub fn new(raw: wgpu::Device, queue: wgpu::Queue, choice: TargetChoice) -> Self {
-        let target = adapter::target(&raw, choice);
         let disk = DiskCache::new(DiskCache::default_folder(), &raw.adapter_info());
+        let target = Target { winners: Verdicts::read(&disk).winners(), ..adapter::target(&raw, choice) };
         Self {
+            winners: target.winners.clone().into(),
+            has_sound_matrices: OnceLock::new(),
             pipeline_cache: PipelineCache::new(disk.clone()).into(),
             disk,
             raw,
@@ -50,6 +56,7 @@ impl Device {
         let fits = target.binding_bytes.is_power_of_two()
             && (32..=most.binding_bytes).contains(&target.binding_bytes)
             && (1..=most.grid_size).contains(&target.grid_size)
+            && target.matrices.iter().all(|shape| self.target.matrices.contains(shape))
             && target.bindings <= most.bindings
             && target.workgroup_bytes <= most.workgroup_bytes
             && target.workgroup_size <= most.workgroup_size;
@@ -58,14 +65,33 @@ impl Device {
                 "{target:?} must be within the device's {most:?}, with a power of two from 32 as `binding_bytes`"
             )));
         }
-        Ok(Self { target, disk: self.disk.clone(), pipeline_cache: self.pipeline_cache.clone(), ..device })
+        let (winners, has_sound_matrices) = (target.winners.clone().into(), self.has_sound_matrices.clone());
+        Ok(Self {
+            target,
+            winners,
+            has_sound_matrices,
+            disk: self.disk.clone(),
+            pipeline_cache: self.pipeline_cache.clone(),
+            ..device
+        })
     }
 
     /// The same device with its cache files in another folder, or with none.
     pub fn with_cache_folder(&self, folder: Option<PathBuf>) -> Self {
         let device = Self::new(self.raw.clone(), self.queue.clone(), TargetChoice::Auto);
         let disk = DiskCache::new(folder, &self.raw.adapter_info());
-        Self { target: self.target.clone(), pipeline_cache: PipelineCache::new(disk.clone()).into(), disk, ..device }
+        let target = Target { winners: Verdicts::read(&disk).winners(), ..self.target.clone() };
+        let winners = target.winners.clone().into();
+        Self { target, winners, pipeline_cache: PipelineCache::new(disk.clone()).into(), disk, ..device }
+    }
+
+    /// What a new session compiles for.
+    pub fn target_for(&self, precision: Option<Precision>) -> Target {
+        let mut target = Target { winners: lock(&self.winners).clone(), ..self.target.with_precision(precision) };
+        if self.has_sound_matrices.get() == Some(&false) {
+            target.matrices.clear();
+        }
+        target
     }
 
     /// Runs `work`, and gives any error that wgpu raises meanwhile on this thread as a failure to do `what`.

@@ -15,8 +15,9 @@ mod tensor;
 mod timer;
 mod transfer;
 mod uploads;
+mod verdicts;
 
-pub use adapter::{adapters, device_descriptor, open};
+pub use adapter::{adapters, adopt, device_descriptor, open};
 pub use buffer::{Buffer, Span, padded};
 pub use commands::{CommandList, Commands};
 pub use device::{Device, lock};
@@ -26,3 +27,4 @@ pub use pipeline::Pipeline;
 pub use readback::Readback;
 pub use tensor::DeviceTensor;
 pub use uploads::Uploads;
+pub use verdicts::{Verdict, Verdicts};

@@ -16,27 +16,31 @@ impl Device {
     /// Compiles the one entry point of `source`, which writes those of its storage buffers that `written` says. A
     /// uniform buffer of parameters comes after them.
     ///
-    /// A `trusted` shader ends its loops, guards its divisions, and writes workgroup memory before it reads it.
+    /// A `trusted` shader ends its loops, guards its divisions, and writes workgroup memory before it reads it. One
+    /// that is `in_bounds` also keeps every access within its array.
     pub fn pipeline(
         &self,
         name: &str,
         source: wgpu::ShaderSource<'_>,
         written: &[bool],
         trusted: bool,
+        in_bounds: bool,
     ) -> Result<Pipeline> {
         let label = Some(name);
         let kinds = written.iter().map(|written| BufferBindingType::Storage { read_only: !written });
         let buffer = |ty| wgpu::BindingType::Buffer { ty, has_dynamic_offset: false, min_binding_size: None };
         let bindings = kinds.chain([BufferBindingType::Uniform]).map(buffer);
         let checks = ShaderRuntimeChecks {
+            bounds_checks: !in_bounds,
             force_loop_bounding: !trusted,
             int_div_checks: !trusted,
             ..ShaderRuntimeChecks::checked()
         };
         self.scoped(&format!("compile the kernel {name}"), || {
             let descriptor = wgpu::ShaderModuleDescriptor { label, source };
-            // SAFETY: bounds checks stay on. The other two are dropped only for a shader that ends its loops and
-            // never divides by zero, which is what wgpu asks.
+            // SAFETY: a check is dropped only for a shader that ends its loops, never divides by zero, or stays in
+            // bounds, which is what wgpu asks. Schedules clamp each index that they cannot prove in range, and the
+            // tests run their kernels in an evaluator that reports any other.
             let module = unsafe { self.raw.create_shader_module_trusted(descriptor, checks) };
             self.link(name, &module, bindings, !trusted)
         })

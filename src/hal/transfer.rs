@@ -32,7 +32,7 @@ fn compiled<'a>(
     if let Some(pipeline) = cell.get() {
         return Ok(pipeline);
     }
-    let pipeline = device.pipeline(name, wgpu::ShaderSource::Wgsl(code.into()), written, true)?;
+    let pipeline = device.pipeline(name, wgpu::ShaderSource::Wgsl(code.into()), written, true, false)?;
     Ok(cell.get_or_init(|| pipeline))
 }
 

@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::expr::{Expr, Symbol, element_count, static_shape};
-use super::{AffineMap, ScalarType};
+use super::{AffineMap, MatrixRole, ScalarType};
 
 /// Where a memref's data lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -85,6 +85,8 @@ impl Layout {
 pub enum Container {
     /// A few elements in registers.
     Vector,
+    /// A square of 8 or 16 floats a side, which the lanes of a subgroup hold together.
+    Matrix(MatrixRole),
     /// An immutable value.
     Tensor,
     /// A reference to mutable memory.
@@ -107,6 +109,16 @@ impl Type {
     /// A vector type of one axis.
     pub fn vector(length: u32, element: ScalarType) -> Self {
         Self::shaped(Container::Vector, vec![i64::from(length).into()], element)
+    }
+
+    /// A cooperative matrix type.
+    pub fn matrix(role: MatrixRole, side: i64, element: ScalarType) -> Self {
+        Self::shaped(Container::Matrix(role), vec![side.into(); 2], element)
+    }
+
+    /// Its part in a product, if this is a cooperative matrix type.
+    pub fn matrix_role(&self) -> Option<MatrixRole> {
+        if let Container::Matrix(role) = self.container()? { Some(*role) } else { None }
     }
 
     /// A row-major memref type, with `?` for each size that is not a constant.
@@ -226,6 +238,9 @@ impl fmt::Display for Type {
         };
         f.write_str(match container {
             Container::Vector => "vector<",
+            Container::Matrix(MatrixRole::Lhs) => "!gl.lhs_matrix<",
+            Container::Matrix(MatrixRole::Rhs) => "!gl.rhs_matrix<",
+            Container::Matrix(MatrixRole::Sum) => "!gl.sum_matrix<",
             Container::Tensor => "tensor<",
             Container::MemRef(_) => "memref<",
         })?;

@@ -1,8 +1,8 @@
 //! The `dispatch` phase: every tensor op ends up in a region that one kernel can run.
 
-use super::{attention, canonicalize, convolution, cse, fusion, split, winograd};
+use super::{attention, canonicalize, convolution, cse, fusion, narrow, split, winograd};
 use crate::ir::{Block, Module, Op, OpKind};
-use crate::{Result, Target};
+use crate::{Precision, Result, Target};
 
 /// Turns the `optimized` phase into the `dispatch` phase. What is already in a region or a kernel is left alone.
 pub fn form_dispatches(module: &mut Module, target: &Target) -> Result<()> {
@@ -21,6 +21,10 @@ pub fn form_dispatches(module: &mut Module, target: &Target) -> Result<()> {
     let mut pending = host_ops(module);
     while let Some(op) = pending.pop() {
         pending.extend(split::split(module, op, target)?);
+    }
+    if target.precision == Precision::F16 {
+        canonicalize(module);
+        narrow::narrow_operands(module, &host_ops(module), target)?;
     }
     canonicalize(module);
     cse(module);

@@ -11,6 +11,7 @@ mod inline;
 mod layouts;
 mod long_rows;
 mod name_sizes;
+mod narrow;
 mod split;
 mod wide_weights;
 mod winograd;

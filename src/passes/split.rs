@@ -129,8 +129,9 @@ fn split_contraction(module: &mut Module, op: Op, loops: &Contraction, target: &
     if parts < 2 {
         return Ok(Vec::new());
     }
-    // Parts that divide the loop need no padding.
-    let parts = (parts..(parts * 3 / 2).min(extent)).find(|parts| extent % parts == 0).unwrap_or(parts);
+    // Parts that divide the loop need no padding, and those of whole slabs waste no steps.
+    let dividing = |unit: i64| (parts..(parts * 2).min(extent)).find(|parts| extent % (parts * unit) == 0);
+    let parts = dividing(8).or_else(|| dividing(1)).unwrap_or(parts);
     let part = (extent - 1) / parts + 1;
 
     // The part is a new first loop. Partial sums are not rounded to a narrow float.

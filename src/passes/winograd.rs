@@ -6,7 +6,7 @@
 use crate::ir::{
     Builder, Constant, Contraction, Convolution, Expr, Module, Op, OpKind, ScalarType, Transform, Value, View,
 };
-use crate::{DeviceClass, Result, Target};
+use crate::{DeviceClass, Precision, Result, Target};
 
 /// Where the polynomials are evaluated, besides at infinity. These lose less accuracy than the usual 1 and 2.
 const POINTS: [f64; 5] = [0.0, 0.625, -0.625, 1.5, -1.5];
@@ -14,12 +14,19 @@ const TAPS: i64 = 3;
 const PATCH: i64 = POINTS.len() as i64 + 1;
 const OUTPUTS: i64 = PATCH - TAPS + 1;
 
-/// With fewer channels or filters, the two transforms cost more than is saved.
-const FEWEST_CHANNELS: i64 = 48;
-/// With fewer patches, reading four times the weights does.
-const FEWEST_PATCHES: i64 = 9;
+/// The fewest channels and filters for which the two transforms cost less than is saved, and the fewest patches for
+/// which reading four times the weights does.
+///
+/// Those for a software rasteriser are measured. Those for hardware leave a gain of a third on a device that does 20
+/// operations in the time that it moves a byte. Matrix units do many more, and `f16` is too coarse for the transforms.
+fn thresholds(target: &Target) -> Option<(i64, i64)> {
+    match target.class {
+        DeviceClass::Software => Some((48, 9)),
+        DeviceClass::Hardware => (target.precision == Precision::F32).then_some((128, 36)),
+    }
+}
 
-/// Whether the convolution `op` is one that gains. The thresholds are measured only on a software rasteriser.
+/// Whether the convolution `op` is one that gains.
 pub(super) fn pays(module: &Module, op: Op, window: &Convolution, target: &Target) -> bool {
     let (filter, result) = (module[op].operands[1], module.ty(module[op].results[0]));
     let ([filters, channels, rows, columns], [batch, _, height, width]) = (module.ty(filter).shape(), result.shape())
@@ -28,13 +35,13 @@ pub(super) fn pays(module: &Module, op: Op, window: &Convolution, target: &Targe
     };
     let patches = batch * height.ceil_div(OUTPUTS) * width.ceil_div(OUTPUTS);
     let largest_bytes = &patches * channels.greater(filters) * (PATCH * PATCH * 4);
-    target.class == DeviceClass::Software
-        && result.element() == ScalarType::F32
+    let Some((fewest_channels, fewest_patches)) = thresholds(target) else { return false };
+    result.element() == ScalarType::F32
         && matches!(module.as_constant(filter), Some(Constant::Elements(weights)) if weights.as_splat().is_none())
         && (*rows == TAPS && *columns == TAPS)
         && window.strides.iter().chain(&window.dilations).chain([&window.groups]).all(|&step| step == 1)
-        && !channels.lesser(filters).is_at_most(FEWEST_CHANNELS - 1)
-        && !patches.is_at_most(FEWEST_PATCHES - 1)
+        && !channels.lesser(filters).is_at_most(fewest_channels - 1)
+        && !patches.is_at_most(fewest_patches - 1)
         && !Expr::from(target.binding_bytes as i64).is_at_most(largest_bytes)
 }
 

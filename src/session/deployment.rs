@@ -2,12 +2,13 @@
 
 use std::sync::{Arc, Mutex};
 
+use super::matrix_trial;
 use crate::hal::{Device, lock};
 use crate::ir::Module;
 use crate::onnx::{ImportError, Specialization};
 use crate::passes::{Cache, store_caches};
 use crate::sequencer::{Program, Recent, Residents};
-use crate::{Model, Phase, phases};
+use crate::{Model, Phase, Target, phases};
 
 /// How many specializations of a model are remembered.
 const PROGRAMS: usize = 16;
@@ -23,13 +24,15 @@ enum Outcome {
 pub struct Deployment {
     pub model: Model,
     pub device: Arc<Device>,
+    /// The device's, with the precision and the winners that its sessions have.
+    pub target: Target,
     pub residents: Residents,
     outcomes: Mutex<Recent<(Specialization, Vec<Cache>), Outcome, PROGRAMS>>,
 }
 
 impl Deployment {
-    pub fn new(model: Model, device: Arc<Device>) -> Self {
-        Self { model, residents: Residents::new(device.clone()), device, outcomes: Mutex::default() }
+    pub fn new(model: Model, device: Arc<Device>, target: Target) -> Self {
+        Self { model, residents: Residents::new(device.clone()), device, target, outcomes: Mutex::default() }
     }
 
     /// Whether [`program`](Self::program) would answer at once.
@@ -62,7 +65,19 @@ impl Deployment {
     }
 
     fn lower(&self, specialization: &Specialization, caches: &[Cache]) -> Result<Module, ImportError> {
-        let target = &self.device.target;
+        let module = self.lower_for(&self.target, specialization, caches)?;
+        if matrix_trial::passes(&module, &self.device) {
+            return Ok(module);
+        }
+        self.lower_for(&Target { matrices: Vec::new(), ..self.target.clone() }, specialization, caches)
+    }
+
+    fn lower_for(
+        &self,
+        target: &Target,
+        specialization: &Specialization,
+        caches: &[Cache],
+    ) -> Result<Module, ImportError> {
         if caches.is_empty() {
             return self.model.lower(specialization, target, Phase::Sequencer);
         }

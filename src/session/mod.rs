@@ -3,6 +3,7 @@
 mod bindings;
 mod deployment;
 mod interface;
+mod matrix_trial;
 mod outputs;
 mod recording;
 mod state;

@@ -7,12 +7,15 @@ mod embedding;
 mod fusion;
 mod harness;
 mod kernels;
+mod matrices;
 mod memory;
 #[path = "../onnx/models.rs"]
 #[expect(dead_code, reason = "the importer's tests use the rest")]
 mod onnx;
 mod order;
+mod precision;
 mod random_graphs;
 mod reductions;
 mod scalar_ops;
+mod tuning;
 mod views;

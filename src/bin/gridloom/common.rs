@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
-use gridloom::{Dim, Gpu, GpuOptions, Model, Options, Session, TargetChoice, TensorInfo, wgpu};
+use gridloom::{Dim, Gpu, GpuOptions, Model, Options, Precision, Session, TargetChoice, TensorInfo, wgpu};
 
 use crate::inputs::Inputs;
 use crate::pictures::PictureArgs;
@@ -20,6 +20,26 @@ pub struct GpuArgs {
     /// A part of the adapter's name, as `gridloom devices` lists it
     #[arg(long, value_name = "NAME")]
     pub adapter: Option<String>,
+    /// How to store the operands of an f32 model's matrix products and convolutions
+    #[arg(long, default_value = "f32")]
+    pub precision: PrecisionArg,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum PrecisionArg {
+    /// As the model says
+    F32,
+    /// In half the memory, with about three digits
+    F16,
+}
+
+impl From<PrecisionArg> for Precision {
+    fn from(precision: PrecisionArg) -> Self {
+        match precision {
+            PrecisionArg::F32 => Self::F32,
+            PrecisionArg::F16 => Self::F16,
+        }
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -45,7 +65,9 @@ impl GpuArgs {
         if info.device_type == wgpu::DeviceType::Cpu {
             eprintln!("note: {} is a software adapter, and far slower than a GPU", info.name);
         }
-        Ok(gpu)
+        let mut target = gpu.target().clone();
+        target.precision = self.precision.into();
+        Ok(gpu.with_target(target)?)
     }
 }
 

@@ -48,10 +48,11 @@ enum Emit {
 
 pub fn run(Args { model: args, emit, output }: Args) -> Result<()> {
     let model = Model::load(&args.model)?;
-    let target = match args.gpu.target {
+    let mut target = match args.gpu.target {
         Some(TargetArg::Auto) => args.gpu.open()?.target().clone(),
         _ => Target::baseline(),
     };
+    target.precision = args.gpu.precision.into();
     let phase = match emit {
         Emit::Import => Phase::Import,
         Emit::Optimized => Phase::Optimized,

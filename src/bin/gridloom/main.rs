@@ -15,6 +15,7 @@ mod profile;
 mod progress;
 mod run;
 mod text;
+mod tune;
 mod verify;
 
 use std::io::ErrorKind;
@@ -49,6 +50,8 @@ enum Command {
     Bench(bench::Args),
     /// Time each dispatch of a model, with its nodes and its rates
     Profile(profile::Args),
+    /// Search for faster kernel parameters on this device, and keep them for later runs
+    Tune(tune::Args),
     /// Print a model's IR at one phase, its kernels as WGSL, or its dispatches as a graph
     Compile(compile::Args),
     /// Parse, verify, transform and print MLIR text
@@ -67,6 +70,7 @@ fn main() -> ExitCode {
         Command::Verify(args) => verify::run(args),
         Command::Bench(args) => bench::run(args),
         Command::Profile(args) => profile::run(args),
+        Command::Tune(args) => tune::run(args),
         Command::Compile(args) => compile::run(args),
         Command::Opt(args) => opt::run(args),
         Command::Check(args) => check::run(args),

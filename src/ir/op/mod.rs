@@ -206,6 +206,13 @@ ops! {
     LaneId = "gl.lane_id" [Pure, Kernel];
     /// Combines a scalar over the subgroup, and gives the result to every lane.
     SubgroupReduce(LaneCombiner) = "gl.subgroup_reduce" [Kernel];
+    /// Reads a cooperative matrix from workgroup memory, at an `index` that is a multiple of 16 bytes. Like the other two
+    /// matrix ops, all the lanes of a subgroup must reach it together, with equal operands.
+    MatrixLoad(MatrixLayout) = "gl.matrix_load" [Droppable, Kernel];
+    /// The product of two cooperative matrices of `f16` or `f32`, plus a third of `f32`.
+    MatrixMultiplyAdd = "gl.matrix_multiply_add" [Droppable, Kernel];
+    /// Writes a cooperative matrix of sums to workgroup memory, at such an `index`.
+    MatrixStore(MatrixLayout) = "gl.matrix_store" [Kernel];
     /// Raises an `i32` of a memref to the first operand, comparing without a sign, in one indivisible step. The operands
     /// are those of `memref.store`.
     AtomicMax = "gl.atomic_max" [Kernel];

@@ -238,6 +238,26 @@ pub struct FillRange {
     pub length: u64,
 }
 
+/// The part that a cooperative matrix has in `lhs * rhs + sum`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum MatrixRole {
+    /// The left factor.
+    Lhs,
+    /// The right factor.
+    Rhs,
+    /// What their product is added to, and the result.
+    Sum,
+}
+
+/// How a cooperative matrix lies in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct MatrixLayout {
+    /// The elements from one row to the next, or from one column to the next.
+    pub stride: u32,
+    /// Whether it is the columns that are consecutive elements.
+    pub is_column_major: bool,
+}
+
 keywords! {
     /// An axis of the grid or of a workgroup.
     Axis {

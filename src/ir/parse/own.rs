@@ -6,8 +6,8 @@ use super::lexer::Parsed;
 use super::structure::Draft;
 use crate::ir::expr::{InRange, identity_index};
 use crate::ir::{
-    Access, Axis, Contraction, Convolution, CopyRange, EntryPoint, EntryRef, Expr, FillRange, LaneCombiner, OpKind,
-    Reduction, Relation, Requirement, ScalarType, Transform, Type, Unweighted, View,
+    Access, Axis, Contraction, Convolution, CopyRange, EntryPoint, EntryRef, Expr, FillRange, LaneCombiner,
+    MatrixLayout, OpKind, Reduction, Relation, Requirement, ScalarType, Transform, Type, Unweighted, View,
 };
 
 impl Parser<'_> {
@@ -89,6 +89,8 @@ impl Parser<'_> {
             "gl.workgroup_id" => OpKind::WorkgroupId(self.keyword(Axis::ALL, Axis::keyword)?),
             "gl.local_id" => OpKind::LocalId(self.keyword(Axis::ALL, Axis::keyword)?),
             "gl.subgroup_reduce" => OpKind::SubgroupReduce(self.keyword(LaneCombiner::ALL, LaneCombiner::keyword)?),
+            "gl.matrix_load" => OpKind::MatrixLoad(self.matrix_layout()?),
+            "gl.matrix_store" => OpKind::MatrixStore(self.matrix_layout()?),
             "seq.compute_offset" => OpKind::ComputeOffset(self.number("element_bytes")?),
             "seq.compute_range" => OpKind::ComputeRange(self.number("element_bytes")?),
             "seq.static_copy" => OpKind::StaticCopy(CopyRange {
@@ -106,6 +108,14 @@ impl Parser<'_> {
                 })
             }
             _ => return self.fail(self.at, format!("{name} has no attributes")),
+        })
+    }
+
+    fn matrix_layout(&mut self) -> Parsed<MatrixLayout> {
+        let is_column_major = self.text == "column_stride";
+        Ok(MatrixLayout {
+            stride: self.number(if is_column_major { "column_stride" } else { "row_stride" })?,
+            is_column_major,
         })
     }
 

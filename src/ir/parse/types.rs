@@ -4,7 +4,9 @@ use super::Parser;
 use super::expr::Names;
 use super::lexer::{Parsed, Token};
 use crate::ir::expr::Symbol;
-use crate::ir::{AttributeData, Constant, Container, Expr, Layout, MemorySpace, ScalarType, Shaped, Signature, Type};
+use crate::ir::{
+    AttributeData, Constant, Container, Expr, Layout, MatrixRole, MemorySpace, ScalarType, Shaped, Signature, Type,
+};
 
 const MOST_AXES: usize = 64;
 
@@ -17,6 +19,9 @@ impl Parser<'_> {
             "(" => return Ok(Type::Function(self.signature()?.into())),
             "tensor" => Container::Tensor,
             "vector" => Container::Vector,
+            "!gl.lhs_matrix" => Container::Matrix(MatrixRole::Lhs),
+            "!gl.rhs_matrix" => Container::Matrix(MatrixRole::Rhs),
+            "!gl.sum_matrix" => Container::Matrix(MatrixRole::Sum),
             "memref" => Container::MemRef(MemorySpace::Device),
             _ if self.token == Token::Alias => {
                 let (at, attribute) = (self.at, self.attribute()?);
@@ -71,7 +76,7 @@ impl Parser<'_> {
             match &mut container {
                 Container::MemRef(space) => self.memref_attribute(shape.len(), &mut layout, space)?,
                 Container::Tensor => self.symbolic_sizes(&mut shape)?,
-                Container::Vector => return self.expected("`>`"),
+                Container::Vector | Container::Matrix(_) => return self.expected("`>`"),
             }
         }
         let mut known = shape.iter().filter_map(Expr::as_constant);
@@ -84,6 +89,12 @@ impl Parser<'_> {
         }
         if container == Container::Vector && !(is_ranked && shape.iter().all(|size| size.as_constant() > Some(0))) {
             return self.fail(at, "a vector's sizes must be positive numbers");
+        }
+        if let Container::Matrix(role) = container {
+            let is_square = matches!(&shape[..], [rows, columns] if rows == columns && (*rows == 8 || *rows == 16));
+            if !is_square || !(element == ScalarType::F32 || (element == ScalarType::F16 && role != MatrixRole::Sum)) {
+                return self.fail(at, "a matrix is 8x8 or 16x16, and of f32, or of f16 if it is a factor");
+            }
         }
         Ok(match is_ranked {
             true => Type::Shaped(Shaped { container, shape, element, layout }.into()),

@@ -99,6 +99,9 @@ impl Printer<'_> {
             }
             OpKind::WorkgroupId(axis) | OpKind::LocalId(axis) => write!(self, "<{}>", axis.keyword()),
             OpKind::SubgroupReduce(combiner) => write!(self, "<{}>", combiner.keyword()),
+            OpKind::MatrixLoad(layout) | OpKind::MatrixStore(layout) => {
+                write!(self, "<{}_stride = {}>", if layout.is_column_major { "column" } else { "row" }, layout.stride)
+            }
             OpKind::Dispatch(entry) | OpKind::DynamicDispatch(entry) => write!(self, " {entry}"),
             OpKind::StaticDispatch(entry, workload) => write!(self, " {entry}{workload:?}"),
             OpKind::CallImport(name) => write!(self, " @{}", Identifier(name)),

@@ -13,6 +13,7 @@
 
 mod control;
 mod kernel;
+mod matrices;
 mod memory;
 
 use cranelift_entity::SecondaryMap;
@@ -166,6 +167,10 @@ impl<'m> Verifier<'m> {
 
     fn block(&mut self, block: Block, context: Context) -> Result<(), Fault> {
         let module = self.module;
+        let is_matrix = |&argument: &Value| module.ty(argument).matrix_role().is_some();
+        if context.level != Level::Kernel && module[block].arguments.iter().any(is_matrix) {
+            return Err(self.fault(context.callable, "only a kernel can hold a cooperative matrix"));
+        }
         self.define(&module[block].arguments, context);
         module.ops(block).try_for_each(|op| self.op(op, context))?;
         let owner = module.owner(block).filter(|&owner| !matches!(module[owner].kind, OpKind::Executable(_)));
@@ -235,6 +240,9 @@ impl<'m> Verifier<'m> {
         let data = &module[op];
         let (operands, results) = (module.types(&data.operands), module.types(&data.results));
         let site = Site { op, kind: &data.kind, operands: &operands, results: &results, context };
+        if let Some(ruling) = Self::matrices(&site) {
+            return ruling;
+        }
         if let OpKind::Scalar(_) = data.kind {
             return site.by_type_rule();
         }

@@ -6,7 +6,9 @@
 
 mod fused;
 mod index;
+mod matrices;
 mod memory;
+mod overlap;
 mod scalar_body;
 
 use rustc_hash::FxHashMap;

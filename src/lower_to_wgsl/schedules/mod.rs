@@ -71,7 +71,7 @@ pub(super) fn plan(
             OpKind::Sort => Box::new(sort::Sort::new(module, region, target)?),
             OpKind::Scatter(_) => Box::new(scatter::Scatter::new(module, region, target)?),
             &OpKind::Attention(unweighted) => return Ok(attention::plan(module, root, unweighted, target)),
-            _ => return Ok(contraction::plan(module, root, is_constant, target, choices)),
+            _ => return Ok(contraction::plan(module, region, is_constant, target, choices)),
         },
         (Some(_), Some(axes)) => Box::new(row::Rows::new(module, region, axes, target)),
         (None, _) => Box::new(map::Map::new(module, region, target, choices)),

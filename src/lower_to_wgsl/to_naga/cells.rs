@@ -13,6 +13,8 @@ pub enum Cell {
     Word(Scalar),
     /// Two or four of those.
     Vector(VectorSize, Scalar),
+    /// One `f16`, in workgroup memory that cooperative matrices are loaded from.
+    Half,
     /// Two words as a `u64`.
     Wide,
     /// A word of which stores change only a part, or for which they compete.
@@ -22,16 +24,21 @@ pub enum Cell {
 impl Cell {
     pub fn words(self) -> u32 {
         match self {
-            Self::Word(_) | Self::Atomic => 1,
+            Self::Word(_) | Self::Atomic | Self::Half => 1,
             Self::Wide => 2,
             Self::Vector(size, _) => size.into(),
         }
+    }
+
+    pub fn bytes(self) -> u32 {
+        if self == Self::Half { 2 } else { 4 * self.words() }
     }
 
     pub fn ty(self) -> TypeInner {
         match self {
             Self::Word(scalar) => TypeInner::Scalar(scalar),
             Self::Vector(size, scalar) => TypeInner::Vector { size, scalar },
+            Self::Half => TypeInner::Scalar(Scalar::F16),
             Self::Wide => TypeInner::Scalar(Scalar::U64),
             Self::Atomic => TypeInner::Atomic(Scalar::U32),
         }
@@ -106,6 +113,8 @@ pub struct Usage {
     /// Whether anything loads from it.
     pub is_loaded: bool,
     is_raised: bool,
+    /// Whether cooperative matrices lie in it. Metal finds those only in an array of their own scalars.
+    has_matrices: bool,
 }
 
 impl Usage {
@@ -113,7 +122,11 @@ impl Usage {
     pub fn survey(module: &Module, ops: &[Op]) -> FxHashMap<Value, Self> {
         let mut usages = FxHashMap::<Value, Self>::default();
         for &op in ops {
-            if let Some(transfer) = Transfer::of(module, op) {
+            if let (OpKind::MatrixLoad(_) | OpKind::MatrixStore(_), [.., memref, _]) =
+                (&module[op].kind, &module[op].operands[..])
+            {
+                usages.entry(underlying(module, *memref)).or_default().has_matrices = true;
+            } else if let Some(transfer) = Transfer::of(module, op) {
                 let usage = usages.entry(transfer.memref).or_default();
                 usage.coarsest = usage.coarsest.max(transfer.grain);
                 usage.is_raised |= transfer.raises;
@@ -134,6 +147,8 @@ impl Usage {
         // A CPU checks and fetches each scalar on its own, whatever its width, so wider scalars halve the cost.
         let gathers = target.class == DeviceClass::Software && target.has_i64;
         match self.coarsest.min(widest) {
+            _ if self.has_matrices && element == ScalarType::F16 => Cell::Half,
+            _ if self.has_matrices => Cell::Word(scalar),
             _ if widest < 32 || self.is_raised => Cell::Atomic,
             64.. if gathers => Cell::Wide,
             128.. => Cell::Vector(VectorSize::Quad, scalar),

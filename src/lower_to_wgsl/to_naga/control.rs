@@ -4,6 +4,7 @@ use naga::{Block, Statement, UnaryOperator};
 
 use super::cells::lane_count;
 use super::emitter::Expr;
+use super::matrices::matrix_type;
 use super::registers::Register;
 use super::{Lanes, Translator};
 use crate::Result;
@@ -55,6 +56,9 @@ impl Translator<'_> {
         let variables = |&value: &Value| {
             let ty = self.module.ty(value);
             self.check_type(ty)?;
+            if ty.matrix_role().is_some() {
+                return Ok(Lanes::from_slice(&[self.code.variable(name, matrix_type(ty))]));
+            }
             Ok((0..lane_count(ty)).map(|_| self.code.variable(name, Register::of(ty.element()).ty())).collect())
         };
         values.iter().map(variables).collect()

@@ -29,7 +29,7 @@ const CODE_BASE: u32 = 3;
 pub struct Interface {
     pub bindings: Vec<ShaderBinding>,
     storage_buffers: u32,
-    workgroup_bytes: u64,
+    pub workgroup_bytes: u64,
     /// Pointers to the status word and to the uniform buffer.
     status: Option<Expr>,
     uniforms: Option<Expr>,
@@ -129,7 +129,7 @@ impl Translator<'_> {
 
     fn array_of(&mut self, cell: Cell, size: ArraySize) -> Handle<naga::Type> {
         let base = self.code.ty(cell.ty());
-        self.code.ty(TypeInner::Array { base, size, stride: 4 * cell.words() })
+        self.code.ty(TypeInner::Array { base, size, stride: cell.bytes() })
     }
 
     /// Returns its cell, its arrays, and whether it is paged.
@@ -211,7 +211,7 @@ impl Translator<'_> {
                 self.interface.workgroup_bytes, self.target.workgroup_bytes
             )));
         }
-        let cells = NonZeroU32::new((bytes as u32).div_ceil(4 * cell.words())).unwrap_or(NonZeroU32::MIN);
+        let cells = NonZeroU32::new((bytes as u32).div_ceil(cell.bytes())).unwrap_or(NonZeroU32::MIN);
         let array = self.array_of(cell, ArraySize::Constant(cells));
         let pieces = [self.global("tile", array, AddressSpace::WorkGroup, None)].into_iter().collect();
         let sizes = shape.into_iter().map(|size| self.code.word(size as u32)).collect();

@@ -43,6 +43,12 @@ impl Translator<'_> {
         }
 
         let mut lanes = if transfer.is_store { self.lanes(transfer.value)?.clone() } else { Lanes::new() };
+        if array.cell == Cell::Half {
+            let loaded =
+                self.transfer_halves(array.pieces[0], first, lane_count(ty), transfer.is_store.then_some(lanes));
+            self.values.extend((!transfer.is_store).then_some((transfer.value, loaded)));
+            return Ok(());
+        }
         for start in (0..lane_count(ty)).step_by(per_grain as usize) {
             let position = self.code.offset_index(first, start);
             if transfer.is_store {
@@ -128,7 +134,7 @@ impl Translator<'_> {
 
     fn word_of_cell(&mut self, cell: Cell, value: Expr, word: u32) -> Expr {
         match cell {
-            Cell::Atomic => value,
+            Cell::Atomic | Cell::Half => value,
             Cell::Word(scalar) => self.code.bitcast(value, scalar.kind, ScalarKind::Uint),
             Cell::Vector(_, scalar) => {
                 let component = self.code.member(value, word);
@@ -194,7 +200,7 @@ impl Translator<'_> {
 
     fn cell_of_words(&mut self, cell: Cell, words: &[Expr]) -> Expr {
         match cell {
-            Cell::Atomic => words[0],
+            Cell::Atomic | Cell::Half => words[0],
             Cell::Word(scalar) => self.word_as(scalar, words[0]),
             Cell::Vector(_, scalar) => {
                 let components: Lanes = words.iter().map(|&word| self.word_as(scalar, word)).collect();

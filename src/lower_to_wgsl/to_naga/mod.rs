@@ -8,6 +8,7 @@ mod cells;
 mod control;
 mod emitter;
 mod interface;
+mod matrices;
 mod memory;
 mod ops;
 mod prelude;
@@ -113,6 +114,9 @@ impl Translator<'_> {
 
     /// Refuses a type that registers cannot hold.
     fn check_type(&self, ty: &Type) -> Result<()> {
+        if ty.matrix_role().is_some() {
+            return self.check_matrix(ty);
+        }
         let is_vector = ty.container() == Some(&Container::Vector) && (1..=MOST_LANES).contains(&lane_count(ty));
         if !matches!(ty, Type::Scalar(_)) && !is_vector {
             let reason = format!("a kernel computes scalars, and vectors of up to {MOST_LANES} elements, but not {ty}");
@@ -166,6 +170,7 @@ impl Translator<'_> {
             bindings: self.interface.bindings,
             assertions: self.assertions,
             trusted: self.entry.trusted,
+            skips_bounds_checks: self.entry.trusted && self.interface.workgroup_bytes > 0,
         })
     }
 }
@@ -175,6 +180,8 @@ fn capabilities(target: &Target) -> Capabilities {
     capabilities.set(Capabilities::FLOAT64, target.has_f64);
     capabilities.set(Capabilities::SHADER_INT64, target.has_i64);
     capabilities.set(Capabilities::SHADER_FLOAT16_IN_FLOAT32, target.has_f16_packing);
+    capabilities.set(Capabilities::COOPERATIVE_MATRIX, !target.matrices.is_empty());
+    capabilities.set(Capabilities::SHADER_FLOAT16, target.matrices.iter().any(|shape| shape.is_half));
     capabilities.set(Capabilities::SUBGROUP, target.subgroup_sizes.is_some());
     capabilities
 }

@@ -32,6 +32,9 @@ pub struct Shader {
     pub assertions: Vec<String>,
     /// Whether a schedule built it, so that it is safe without wgpu's shader checks.
     pub trusted: bool,
+    /// Whether it is trusted, and also gains from dropping bounds checks. Each would cost a read of workgroup memory its
+    /// constant offset, which adds a fifth to the instructions of a tiled product.
+    pub skips_bounds_checks: bool,
 }
 
 /// How a shader takes one memref.
@@ -59,7 +62,16 @@ impl Shader {
 
     /// The code as WGSL text.
     pub fn wgsl(&self) -> Result<String> {
-        wgsl::write_string(&self.module, &self.info, wgsl::WriterFlags::empty()).map_err(|cause| Error::Invalid {
+        // naga's writer leaves out the filter that cooperative matrices come with, and enables them only if a variable
+        // holds one.
+        let header = |text: &str| {
+            let lines = ["enable wgpu_cooperative_matrix;\n", "diagnostic(off, derivative_uniformity);\n"].into_iter();
+            lines
+                .filter(|line| self.module.diagnostic_filter_leaf.is_some() && !text.contains(line))
+                .collect::<String>()
+        };
+        let text = wgsl::write_string(&self.module, &self.info, wgsl::WriterFlags::empty());
+        text.map(|text| header(&text) + &text).map_err(|cause| Error::Invalid {
             place: format!("kernel {}", self.name),
             reason: format!("it cannot be written as WGSL: {cause}"),
         })

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Group, LARGEST_GROUP, Loops, Plan, binding_budget};
 use crate::ir::expr::{Atom, Symbol};
-use crate::ir::{Expr, Op, OpKind, Value};
+use crate::ir::{Expr, Op, OpKind, ScalarOp, Value};
 
 /// The most reductions in one group. Each is a pass over the row, and all count against the loop budget.
 const MOST_REDUCTIONS: usize = 6;
@@ -76,6 +76,9 @@ impl Plan<'_> {
         if self.needs_own_budget(op) || (open.loops.reduced.is_none() && self.only_feeds_reductions(open, op)) {
             return false;
         }
+        if self.only_widens_operand(op) {
+            return false;
+        }
         let placed = |value| open.values.get(&value).map(|(placement, _)| &placement[..]);
         let Some(placement) = open.loops.place(self.module, op, placed) else { return false };
         let (reads, write_bindings) = self.needs_with(open, op);
@@ -96,6 +99,12 @@ impl Plan<'_> {
         let mut users = self.module.uses(data.results[0]).iter().map(|used| &self.module[used.op].kind);
         users.all(|user| matches!(user, OpKind::Reduce(_)))
             && data.operands.iter().filter(|operand| open.values.contains_key(operand)).all(is_stored_anyway)
+    }
+
+    /// Whether `op` would make the group store wide what contractions can as well read narrow.
+    fn only_widens_operand(&self, op: Op) -> bool {
+        let mut users = self.module.uses(self.module[op].results[0]).iter().map(|used| &self.module[used.op].kind);
+        self.module[op].kind == ScalarOp::ExtF.into() && users.all(|user| matches!(user, OpKind::Contract(_)))
     }
 
     /// What more the group would read with `op` in it, and the bindings that it might then write.

@@ -46,7 +46,7 @@ impl Kernel {
         let status = (!shader.assertions.is_empty()).then_some(true);
         let written: Vec<_> = shader.bindings.iter().flat_map(pieces).chain(status).collect();
         let source = wgpu::ShaderSource::Naga(Cow::Owned(shader.module));
-        let pipeline = device.pipeline(&shader.name, source, &written, shader.trusted)?;
+        let pipeline = device.pipeline(&shader.name, source, &written, shader.trusted, shader.skips_bounds_checks)?;
         Ok(self.compiled.get_or_init(|| Compiled {
             pipeline,
             bindings: shader.bindings,

@@ -88,6 +88,16 @@ impl Comparison {
         (0..self.runs.len()).filter(is_new).try_for_each(|run| self.check_kernels(run, gpu.target()))
     }
 
+    /// Checks the kernels for `target` with no device: their translations, and their results in the evaluator with the
+    /// narrowest and the widest subgroups.
+    pub fn without_device(&self, target: &Target) -> Verdict {
+        translate(&self.model, target)?;
+        let mut sizes = Vec::from(<[u32; 2]>::from(target.subgroup_sizes.unwrap_or((1, 1))));
+        sizes.dedup();
+        let mut cases = (0..self.runs.len()).flat_map(|run| sizes.iter().map(move |&lanes| (run, lanes)));
+        cases.try_for_each(|(run, lanes)| self.evaluate_kernels(run, target, lanes, |_| true))
+    }
+
     /// Lavapipe hides races, accesses out of bounds and reliance on its own subgroup size. The evaluator does not.
     fn check_kernels(&self, run: usize, target: &Target) -> Verdict {
         self.evaluate_kernels(run, target, target.subgroup_sizes.map_or(1, |(_, most)| most), |_| true)?;
@@ -147,13 +157,18 @@ fn named<'a>(model: &'a Model, inputs: &'a [Tensor]) -> impl Iterator<Item = (&'
     model.inputs().iter().map(|input| input.name.as_str()).zip(inputs)
 }
 
-/// Runs `model` in one session on each list of inputs, and checks that its kernels translate for other back ends.
-pub fn run_model(model: &Model, gpu: &Gpu, runs: &[Vec<Tensor>]) -> Result<Vec<Vec<Tensor>>> {
-    if let Some(module) = general_kernels(model, gpu.target())? {
+fn translate(model: &Model, target: &Target) -> Result<()> {
+    if let Some(module) = general_kernels(model, target)? {
         for entry in module.all_ops().into_iter().filter(|&op| matches!(module[op].kind, OpKind::Entry(_))) {
-            check_translations(&to_naga(&module, entry, gpu.target())?);
+            check_translations(&to_naga(&module, entry, target)?);
         }
     }
+    Ok(())
+}
+
+/// Runs `model` in one session on each list of inputs, and checks that its kernels translate for other back ends.
+pub fn run_model(model: &Model, gpu: &Gpu, runs: &[Vec<Tensor>]) -> Result<Vec<Vec<Tensor>>> {
+    translate(model, gpu.target())?;
     let mut session = model.session_with(gpu, &Options::default().garbage())?;
     let run = |inputs: &Vec<Tensor>| Ok(session.run(named(model, inputs))?.into_iter().map(|(_, got)| got).collect());
     runs.iter().map(run).collect()

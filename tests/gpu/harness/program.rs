@@ -2,7 +2,8 @@
 
 use gridloom::ir::expr::Symbol;
 use gridloom::ir::{Builder, Elements, Expr, Module, Port, ScalarType, Type, Value};
-use gridloom::{Gpu, Model, Result, Tensor};
+use gridloom::lower_to_wgsl::tunables;
+use gridloom::{Gpu, Model, Options, Phase, Result, Target, Tensor};
 
 use super::comparison::{Comparison, Tolerance, run_model};
 use super::devices::{Device, devices};
@@ -76,6 +77,34 @@ impl Program {
         if let Err(failure) = program.compare(devices(), |_| tolerance) {
             panic!("{failure}");
         }
+    }
+
+    /// Checks its runs on the kernels for `target`, with no device.
+    #[track_caller]
+    pub fn check_without_device(&self, target: &Target, tolerance: Tolerance) {
+        assert!(!self.runs.is_empty());
+        let model = Model::from_module(self.module.clone()).unwrap();
+        if let Err(failure) = Comparison::new(model, tensors(&self.runs), |_| tolerance).unwrap().without_device(target)
+        {
+            panic!("on {target:?} with {:?}: {failure}\n{}", Vec::from_iter(target.winners.iter()), self.module);
+        }
+    }
+
+    pub fn compile(&self, target: &Target, phase: Phase) -> Module {
+        Model::from_module(self.module.clone()).unwrap().compile(target, phase, &Options::default()).unwrap()
+    }
+
+    /// `target` with each candidate that tuning would try for this program, and that candidate's label.
+    pub fn candidates(&self, target: &Target) -> Vec<(String, Target)> {
+        let with = |key: u64, label: String| {
+            let mut target = target.clone();
+            target.winners.set(key, vec![label.clone()]);
+            (label, target)
+        };
+        let kernels = tunables(&self.compile(target, Phase::Dispatch), target).unwrap().into_iter();
+        kernels
+            .flat_map(|kernel| kernel.parameters.concat().into_iter().map(move |label| with(kernel.key, label)))
+            .collect()
     }
 
     /// Says how the first of `devices` that differs from the reference does so. `tolerance` gets a result's position.

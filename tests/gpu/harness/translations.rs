@@ -28,6 +28,10 @@ pub fn check_translations(shader: &Shader) {
         assert!(text.contains("f64"), "Metal lacks something other than f64 that {name} needs");
     }
 
+    // A DirectX device never has cooperative matrices.
+    if text.contains("coopMultiplyAdd") {
+        return;
+    }
     let info = validate(module, hlsl::supported_capabilities()).unwrap_or_else(|error| panic!("{name}: {error}"));
     let options = hlsl::Options { shader_model: hlsl::ShaderModel::V6_0, ..hlsl::Options::default() };
     let (mut output, pipeline) = (String::new(), hlsl::PipelineOptions::default());

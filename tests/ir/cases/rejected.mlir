@@ -658,3 +658,36 @@ func.func @main() {
   %0:2 = seq.compute_range<element_bytes = 4>(%c4, %c4, %c0, %c0, %c2, %c2) : index, index // error: is not contiguous
   return
 }
+
+// -----
+
+gl.executable @library {
+  gl.entry @kernel(%at: index) tile [1, 1, 1] workgroup [32, 1, 1] {
+    %tile = memref.alloca() : memref<256xf16, 3>
+    %0 = gl.matrix_load<row_stride = 12>(%tile, %at) : !gl.lhs_matrix<8x8xf16> // error: a multiple of 8
+  }
+}
+
+// -----
+
+gl.executable @library {
+  gl.entry @kernel(%at: index) tile [1, 1, 1] workgroup [32, 1, 1] {
+    %tile = memref.alloca() : memref<256xf32, 3>
+    %0 = gl.matrix_load<row_stride = 8>(%tile, %at) : !gl.sum_matrix<8x8xf32>
+    %1 = arith.addf %0, %0 : !gl.sum_matrix<8x8xf32> // error: only the matrix ops
+  }
+}
+
+// -----
+
+gl.executable @library {
+  gl.entry @kernel(%at: index) tile [1, 1, 1] workgroup [32, 1, 1] {
+    %tile = memref.alloca() : memref<256xf32, 3>
+    %0 = gl.matrix_load<row_stride = 8>(%tile, %at) : !gl.sum_matrix<8x8xf32>
+    %1 = gl.matrix_multiply_add(%0, %0, %0) : !gl.sum_matrix<8x8xf32> // error: its operands must be
+  }
+}
+
+// -----
+
+func.func private @f(!gl.sum_matrix<8x8xf16>) // error: of f16 if it is a factor

@@ -97,6 +97,11 @@ gl.executable @library {
     %first = vector.extract %run[0] : f32 from vector<4xf32>
     %sum = gl.subgroup_reduce<add>(%first) : f32
     %pair = vector.from_elements %sum, %scale : vector<2xf32>
+    %lhs = gl.matrix_load<row_stride = 8>(%tile, %group) : !gl.lhs_matrix<8x8xf32>
+    %rhs = gl.matrix_load<column_stride = 8>(%tile, %group) : !gl.rhs_matrix<8x8xf32>
+    %sums = gl.matrix_load<row_stride = 8>(%tile, %group) : !gl.sum_matrix<8x8xf32>
+    %more = gl.matrix_multiply_add(%lhs, %rhs, %sums) : !gl.sum_matrix<8x8xf32>
+    gl.matrix_store<row_stride = 8>(%more, %tile, %group)
     %count = arith.constant 1 : i32
     gl.atomic_max(%count, %counts, %local)
     vector.store %pair, %out[%local] : memref<?xf32>, vector<2xf32>

@@ -153,7 +153,7 @@ impl<'a> Memory<'a> {
     }
 
     /// Checks one invocation's access to `width` elements at `address`, a memref and its index. Returns where they start.
-    fn access(
+    pub fn access(
         &mut self,
         address: &[&[u64]],
         lane: usize,

@@ -3,6 +3,7 @@
 //! That is one of the orders that a device may choose. Any other gives the same result unless invocations race, and
 //! races on workgroup memory are reported.
 
+mod matrices;
 mod memory;
 
 use rustc_hash::FxHashMap;
@@ -236,6 +237,9 @@ impl Workgroup<'_> {
                 ensure(active.len() == size, || "only some of the workgroup's invocations reach a barrier".to_owned())?;
                 self.memory.pass_barrier();
                 return Ok(None);
+            }
+            (OpKind::MatrixLoad(_) | OpKind::MatrixMultiplyAdd | OpKind::MatrixStore(_), _) => {
+                return matrices::run(self.launch, &mut self.memory, op, &operands, (size, active));
             }
             _ => return self.memory.op(self.launch.module, op, &operands, size, active),
         }))

@@ -161,6 +161,28 @@ impl Problem {
         })
     }
 
+    /// Whether this summed loop goes over the taps of a window.
+    pub fn is_tap(&self, index: usize) -> bool {
+        let is_window = |digit: &&Vec<(usize, i64)>| digit.iter().any(|&(other, _)| other < self.result_rank);
+        let mut digits = self.operands.iter().flat_map(|operand| &operand.digits).filter(is_window);
+        digits
+            .any(|digit| digit.iter().any(|&(other, _)| other == index && self.parallel().any(|any| self.slides(any))))
+    }
+
+    /// Whether every `run` steps along `axis` read consecutive elements of an operand, from a multiple of that many.
+    pub fn has_aligned_runs(&self, side: Side, axis: &Axis, run: i64) -> bool {
+        let first = Expr::var(self.extents.len() as u32, axis.extent.ceil_div(run)) * run;
+        let offset = |within: i64| {
+            let mut point = identity_index(&self.extents);
+            axis.loops
+                .iter()
+                .zip(delinearize(&(&first + within), &axis.shape))
+                .for_each(|(&at, digit)| point[at] = digit);
+            self.operand(side).offset.at(&point)
+        };
+        offset(0).modulo(run) == 0 && offset(run - 1) - offset(0) == run - 1
+    }
+
     /// The result's loops, with neighbours merged wherever that makes no operand's address harder to compute.
     pub fn merged_axes(&self) -> Vec<Axis> {
         let mut groups: Vec<Vec<usize>> = Vec::new();
