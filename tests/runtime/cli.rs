@@ -1,5 +1,6 @@
 //! The command line, as a user runs it.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use gridloom::{Tensor, read_tensors, write_tensors};
@@ -8,10 +9,10 @@ use tempfile::TempDir;
 use crate::support::{example, vector};
 
 /// Runs in a folder that holds copies of two example programs.
-struct Shell(TempDir);
+pub struct Shell(TempDir);
 
 impl Shell {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let folder = tempfile::tempdir().unwrap();
         for name in ["fused.mlir", "transpose.mlir"] {
             std::fs::copy(example("programs").join(name), folder.path().join(name)).unwrap();
@@ -22,12 +23,24 @@ impl Shell {
 
     /// What it prints, on stdout if `status` is 0 and else on stderr.
     #[track_caller]
-    fn run(&self, status: i32, words: &str) -> String {
-        let done =
-            Command::new(env!("CARGO_BIN_EXE_gridloom")).args(words.split(' ')).current_dir(&self.0).output().unwrap();
-        let [stdout, stderr] = [done.stdout, done.stderr].map(|text| String::from_utf8(text).unwrap());
-        assert_eq!(done.status.code(), Some(status), "{words}: {stderr}");
+    pub fn run(&self, status: i32, words: &str) -> String {
+        let [stdout, stderr] = self.run_with(&[], status, words);
         if status == 0 { stdout } else { stderr }
+    }
+
+    /// What it prints on both, with `variables` in its environment.
+    #[track_caller]
+    pub fn run_with(&self, variables: &[(&str, &str)], status: i32, words: &str) -> [String; 2] {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_gridloom"));
+        command.args(words.split(' ')).current_dir(&self.0).env_remove("RUST_LOG").envs(variables.iter().copied());
+        let done = command.output().unwrap();
+        let printed = [done.stdout, done.stderr].map(|text| String::from_utf8(text).unwrap());
+        assert_eq!(done.status.code(), Some(status), "{words}: {printed:?}");
+        printed
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
     }
 }
 
@@ -88,8 +101,5 @@ fn compile_writes_text_that_runs_and_a_file_for_each_kernel() {
 fn devices_fails_with_a_hint_when_there_is_no_adapter() {
     assert!(Shell::new().run(0, "devices").contains(&crate::support::GPU.info().name));
     // No build of ours has this back end.
-    let done =
-        Command::new(env!("CARGO_BIN_EXE_gridloom")).arg("devices").env("WGPU_BACKEND", "noop").output().unwrap();
-    assert_eq!(done.status.code(), Some(1));
-    assert!(String::from_utf8_lossy(&done.stderr).contains("mesa-vulkan-drivers"));
+    assert!(Shell::new().run_with(&[("WGPU_BACKEND", "noop")], 1, "devices")[1].contains("mesa-vulkan-drivers"));
 }

@@ -12,3 +12,6 @@ mod host_programs;
 mod onnx;
 mod sessions;
 mod support;
+#[cfg(feature = "cli")]
+mod tools;
+mod verification;
