@@ -48,3 +48,11 @@ pub use tensor::{DType, Dim, Element, Tensor, TensorInfo};
 pub use tensor_file::{read_tensors, write_file, write_tensors};
 pub use tune::{TuneOptions, TuneProgress, TuneReport, TunedKernel};
 pub use {half, wgpu};
+
+/// The manual's Rust, as doctests.
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+#[doc = include_str!("../docs/library.md")]
+#[doc = include_str!("../docs/embedding.md")]
+#[doc = include_str!("../docs/testing.md")]
+mod manual {}

@@ -1,6 +1,6 @@
 //! Doubles the size of a picture on the GPU.
 //!
-//! `cargo run --release --example upscale -- [PICTURE.png [OUTPUT.png]]`
+//! `cargo run --release --example upscale -- [PICTURE [OUTPUT.png]]`
 
 use std::time::Instant;
 
@@ -11,7 +11,7 @@ use image::{Rgb, RgbImage};
 fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
     let picture = match arguments.next() {
-        Some(path) => image::open(&path).with_context(|| format!("cannot read the PNG picture {path}"))?,
+        Some(path) => image::open(&path).with_context(|| format!("cannot read the picture {path}"))?,
         None => image::load_from_memory(include_bytes!("picture.png"))?,
     };
     let output = arguments.next().unwrap_or_else(|| "upscaled.png".into());
