@@ -8,7 +8,7 @@ use std::io::{Write, stdout};
 
 use anyhow::{Result, bail, ensure};
 use gridloom::ir::{Elements, Location, Module, ScalarType};
-use gridloom::{DType, Model, Options, Phase, Tensor};
+use gridloom::{DType, Model, Options, Phase, Precision, Tensor};
 use serde_json::{Value, json};
 
 use self::difference::Difference;
@@ -50,7 +50,7 @@ pub fn run(Args { tolerance, json, trial }: Args) -> Result<()> {
     let trial = Trial {
         inputs: &tensors,
         options: &options,
-        tolerance: tolerance.unwrap_or_else(|| default_tolerance(&pinned)),
+        tolerance: tolerance.unwrap_or_else(|| default_tolerance(&pinned, gpu.target().precision)),
         device: &|module| on_device(&Model::from_module(module)?, &options),
         progress: &|what, steps| {
             let bar = progress::bar(what, Some(steps));
@@ -84,12 +84,13 @@ fn explain(trial: &Trial, general: Option<Module>, pinned: &Module, outputs: &[D
 }
 
 /// The reference rounds a 16-bit float after each op, where a kernel goes on in 32 bits.
-fn default_tolerance(module: &Module) -> f64 {
+fn default_tolerance(module: &Module, precision: Precision) -> f64 {
     let values = module.all_ops().into_iter().flat_map(|op| &module[op].results);
     let computed = values.filter(|&&value| module.as_constant(value).is_none());
     let tolerance = |&value| match module.ty(value).element() {
         ScalarType::BF16 => 8e-2,
         ScalarType::F16 => 1e-2,
+        ScalarType::F32 if precision == Precision::F16 => 1e-2,
         _ => 0.0,
     };
     computed.map(tolerance).fold(1e-3, f64::max)
@@ -160,7 +161,9 @@ fn describe(Difference { actual, expected, largest, worst, wrong }: &Difference,
         return format!("{ty} has the shape {:?} on the device", actual.shape());
     }
     if *wrong == 0 {
-        return format!("{ty} agrees; the largest error is {largest:.1e}");
+        let error =
+            if *largest == 0.0 { " exactly".to_owned() } else { format!("; the largest error is {largest:.1e}") };
+        return format!("{ty} agrees{error}");
     }
     let [device, reference] = [actual, expected].map(|tensor| text::element(dtype, tensor.bits_at(*worst)));
     let (count, index) = (expected.len(), index(expected.shape(), *worst));
