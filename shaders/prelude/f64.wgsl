@@ -159,3 +159,13 @@ fn reduce_angle(x: Parts) -> Angle {
     let upper = bitcast<i64>(high - (quarters << 62u) + (low >> 63u));
     return Angle(u32(quarters), (f64(upper) + f64(bitcast<i64>(low)) * 0x1p-64) * (PI * 0x1p-63));
 }
+
+// A CPU divides integers one lane at a time, but doubles four at a time. The half keeps the quotient's rounding away
+// from whole numbers.
+fn arith_divui_index(a: u32, b: u32) -> u32 {
+    return u32((f64(a) + 0.5) / f64(b));
+}
+
+fn arith_remui_index(a: u32, b: u32) -> u32 {
+    return a - arith_divui_index(a, b) * b;
+}

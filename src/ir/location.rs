@@ -44,15 +44,15 @@ impl Location {
 }
 
 impl Module {
-    /// Where `op` and the ops inside it come from, its own place first.
-    pub(crate) fn fused_location(&self, op: Op) -> Location {
+    /// Where `ops` and the ops inside them come from, the first one's own place first.
+    pub(crate) fn fused_location(&self, ops: &[Op]) -> Location {
         let mut parts: Vec<Location> = Vec::new();
         // Many nodes share one broadcast of a number, which keeps the name of the first.
         let computes = |&op: &Op| {
             self[op].operands.is_empty() || self[op].operands.iter().any(|&value| self.as_constant(value).is_none())
         };
-        for location in std::iter::once(op).chain(self.ops(self.body(op)).filter(computes)).map(|op| &self[op].location)
-        {
+        let with_inner = |&op: &Op| std::iter::once(op).chain(self.ops(self.body(op)).filter(computes));
+        for location in ops.iter().flat_map(with_inner).map(|op| &self[op].location) {
             if *location != Location::Unknown && !parts.contains(location) {
                 parts.push(location.clone());
             }

@@ -17,7 +17,7 @@ impl Kernel<'_> {
                 let symbol = Expr::from(atom.clone()).as_symbol()?;
                 let parameter = self.parameter(symbol.into());
                 let Definition::Argument(_, position) = self.module.definition(parameter) else { return None };
-                Some(Expr::var(position, 1i64 << 32))
+                Some(Cost::argument(position))
             })
         });
         Cost { operations, bytes }

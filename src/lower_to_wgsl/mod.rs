@@ -2,12 +2,16 @@
 
 mod choices;
 mod cost;
+mod entry;
 mod kernel;
+mod kernels;
 mod key;
 mod packing;
 mod region;
+mod rounded;
 mod schedule;
 mod schedules;
+mod siblings;
 mod to_naga;
 mod tunable;
 

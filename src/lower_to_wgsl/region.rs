@@ -119,11 +119,14 @@ pub(super) struct Access {
     pub offset: Expr,
     /// Whether the element is sometimes a fill value.
     pub is_padded: bool,
+    /// How many elementwise ops it goes through, and how many other tensors those read.
+    pub steps: i64,
+    pub companions: i64,
 }
 
 impl Access {
     pub fn of(module: &Module, mut value: Value, mut index: Index) -> Self {
-        let mut is_padded = false;
+        let (mut is_padded, mut steps, mut companions) = (false, 0, 0);
         while let Some(op) = module.producer(value) {
             let operands = &module[op].operands;
             match &module[op].kind {
@@ -132,20 +135,18 @@ impl Access {
                     is_padded |= !view.valid.is_empty();
                 }
                 OpKind::Scalar(_) => {
-                    let axes_read = |&operand: &Value| match module.producer(operand).map(|op| &module[op].kind) {
-                        Some(OpKind::View(view)) => (0..index.len() as u32)
-                            .filter(|&axis| view.map.iter().any(|digit| digit.uses_var(axis)))
-                            .count(),
-                        Some(OpKind::Constant(_)) => 0,
-                        _ => module.ty(operand).rank(),
+                    let Some(largest) = operands.iter().copied().rev().max_by_key(|&other| variety(module, other))
+                    else {
+                        break;
                     };
-                    let Some(largest) = operands.iter().copied().rev().max_by_key(axes_read) else { break };
+                    let is_companion = |&&other: &&Value| other != largest && variety(module, other).0 > 0;
+                    (steps, companions) = (steps + 1, companions + operands.iter().filter(is_companion).count() as i64);
                     value = largest;
                 }
                 _ => break,
             }
         }
-        Self { tensor: value, offset: linearize(&index, module.ty(value).shape()), index, is_padded }
+        Self { tensor: value, offset: linearize(&index, module.ty(value).shape()), index, is_padded, steps, companions }
     }
 
     /// How far the offset moves with the first step of variable `var`, taking every unknown size as large and odd.
@@ -155,5 +156,18 @@ impl Access {
             self.offset.evaluate(&index, &|_| Some(1023)).unwrap_or(0)
         };
         (offset_at(1) - offset_at(0)).abs()
+    }
+}
+
+/// The number of axes along which `value` changes, and whether it repeats nothing along those.
+fn variety(module: &Module, value: Value) -> (usize, bool) {
+    let ty = module.ty(value);
+    match module.producer(value).map(|op| (&module[op].kind, &module[op].operands)) {
+        Some((OpKind::View(view), operands)) => {
+            let axes = (0..ty.rank() as u32).filter(|&axis| view.map.iter().any(|digit| digit.uses_var(axis)));
+            (axes.count(), ty.element_count().is_at_most(module.ty(operands[0]).element_count()))
+        }
+        Some((OpKind::Constant(_), _)) => (0, false),
+        _ => (ty.rank(), true),
     }
 }

@@ -5,10 +5,11 @@ use std::cell::RefCell;
 use rustc_hash::FxHashSet;
 
 use super::choices::Choices;
+use super::kernels::{ROUNDED, kernel_names};
 use super::key::Key;
 use super::region::Region;
-use super::schedule::kernel_names;
 use super::schedules;
+use super::siblings::SEPARATOR;
 use crate::ir::{Module, Op, OpKind};
 use crate::{Result, Target};
 
@@ -24,6 +25,13 @@ pub struct Tunable {
     pub name: String,
     /// For each parameter, the label of each candidate other than the default. At most one of them wins.
     pub parameters: Vec<Vec<String>>,
+}
+
+impl Tunable {
+    /// The names of the kernels whose parameters apply to a dispatch of the kernel `dispatched`.
+    pub fn names_in(dispatched: &str) -> Vec<&str> {
+        dispatched.split(SEPARATOR).map(|name| name.strip_suffix(ROUNDED).unwrap_or(name)).collect()
+    }
 }
 
 /// The distinct kernels of a program in the `dispatch` phase that have parameters to tune.

@@ -1,6 +1,6 @@
 //! The `dispatch` phase: every tensor op ends up in a region that one kernel can run.
 
-use super::{attention, canonicalize, convolution, cse, fusion, narrow, split, winograd};
+use super::{attention, canonicalize, convolution, cse, decoded_weights, fusion, narrow, split, winograd};
 use crate::ir::{Block, Module, Op, OpKind};
 use crate::{Precision, Result, Target};
 
@@ -21,6 +21,11 @@ pub fn form_dispatches(module: &mut Module, target: &Target) -> Result<()> {
     let mut pending = host_ops(module);
     while let Some(op) = pending.pop() {
         pending.extend(split::split(module, op, target)?);
+    }
+    for op in host_ops(module) {
+        if matches!(module[op].kind, OpKind::Contract(_)) {
+            decoded_weights::sink_views(module, op)?;
+        }
     }
     if target.precision == Precision::F16 {
         canonicalize(module);

@@ -151,7 +151,11 @@ impl Model {
         let profile = session.profile(inputs.iter().copied())?;
         let total = profile.iter().map(|row| row.time.as_secs_f64()).sum::<f64>().max(f64::MIN_POSITIVE);
         let mut shares = FxHashMap::default();
-        profile.into_iter().for_each(|row| *shares.entry(row.kernel).or_default() += row.time.as_secs_f64() / total);
+        for row in &profile {
+            let names = Tunable::names_in(&row.kernel);
+            let share = row.time.as_secs_f64() / total / names.len() as f64;
+            names.into_iter().for_each(|name| *shares.entry(name.to_owned()).or_default() += share);
+        }
         Ok(shares)
     }
 

@@ -2,9 +2,9 @@
 
 use gridloom::ir::ScalarOp::{self, AddF, MaximumF, MulF};
 use gridloom::ir::ScalarType::{F16, F32, I8, I32, I64};
-use gridloom::ir::{FloatPredicate, Type, View};
+use gridloom::ir::{FloatPredicate, ScalarType, Type, View};
 
-use crate::harness::{Program, TensorBuilder, Tolerance, shape, symbol, tensor};
+use crate::harness::{Program, TensorBuilder, Tolerance, random_elements, shape, symbol, tensor};
 
 /// Sizes below, at and just past the tiles of both kinds of device.
 const SIZES: [[usize; 3]; 7] =
@@ -170,4 +170,21 @@ fn a_product_added_to_its_own_transpose() {
         Ok(vec![b.scalar(AddF, &[product, turned])?])
     })
     .check(Tolerance::EXACT);
+}
+
+/// Codes of four and eight bits with a scale for each block, stored a column at a time, as language models' are.
+#[test]
+fn weights_quantised_in_blocks() {
+    for (code, depth, block) in [(ScalarType::I4, 96, 32), (ScalarType::I4, 20, 16), (I8, 72, 8)] {
+        let program = Program::new(&[Type::tensor([symbol(0), (depth as i64).into()], F32)], |b, x| {
+            let codes = b.elements(random_elements(&mut fastrand::Rng::with_seed(1), code, &[43, depth]));
+            let scales = b.weights(x[0], &[43, depth.div_ceil(block)]);
+            let spread = View::new(b.shape(codes), |at| vec![at[0].clone(), at[1].floor_div(block as i64)]);
+            let (numbers, scales) = (b.cast(ScalarOp::SIToFP, codes, F32)?, b.view(scales, spread)?);
+            let weights = b.scalar(MulF, &[numbers, scales])?;
+            let weights = b.transpose(weights, &[1, 0])?;
+            Ok(vec![b.einsum("mk,kn->mn", x[0], weights)?])
+        });
+        program.at(&[1]).at(&[13]).check(Tolerance::EXACT);
+    }
 }

@@ -70,12 +70,15 @@ fn a_transformer_layer_is_right_at_any_size() {
 }
 
 #[test]
-fn a_transformer_layer_takes_a_dispatch_for_each_root_and_no_pipeline_for_a_new_size() {
+fn a_transformer_layer_takes_few_dispatches_and_no_pipeline_for_a_new_size() {
     for mut session in sessions(&transformer_layer()) {
-        assert_eq!([dispatches(&mut session, &[1, 1, WIDTH]), dispatches(&mut session, &[1, 9, WIDTH])], [9, 9]);
+        // Few rows or many, of a length that is a multiple of four or not, are all the cases that there are.
+        let counts = [1, 4, 9, 12].map(|length| dispatches(&mut session, &[1, length, WIDTH]));
+        // As many of the three projections as the device can bind run together, and on hardware so does the attention.
+        assert!(counts[0] <= 7 && counts == [counts[0]; 4], "{counts:?}");
         let pipelines = session.statistics().pipelines;
         for (batch, length) in [(1, 2), (8, 1), (3, 3), (2, 64), (8, 17), (1, 256)] {
-            assert_eq!(dispatches(&mut session, &[batch, length, WIDTH]), 9);
+            assert_eq!(dispatches(&mut session, &[batch, length, WIDTH]), counts[0]);
         }
         assert_eq!(session.statistics().pipelines, pipelines);
     }
@@ -122,4 +125,32 @@ fn ops_that_loop_do_not_spend_a_reductions_loop_budget() {
         Ok(vec![b.sum(remainders, &[1])?])
     })
     .check(Tolerance::EXACT);
+}
+
+#[test]
+fn projections_of_one_input_share_a_dispatch() {
+    let input = Type::tensor([1.into(), symbol(0), (WIDTH as i64).into()], F32);
+    let program = Program::new(&[input], |b, x| {
+        let (first, second) = (linear(b, x[0], 1)?, linear(b, x[0], 2)?);
+        Ok(vec![first, b.with_number(MaximumF, second, 0.0)?])
+    });
+    sessions(&program).for_each(|mut session| assert_eq!(dispatches(&mut session, &[1, 2, WIDTH]), 1));
+    program.at(&[1]).at(&[37]).check(Tolerance::EXACT);
+}
+
+#[test]
+fn a_table_that_is_also_a_products_weights_is_held_once() {
+    const ROWS: usize = 250;
+    let program = Program::new(&[tensor([1, WIDTH], F32)], |b, x| {
+        let table = b.weights(x[0], &[ROWS, WIDTH]);
+        let row = b.view(table, View::new(b.shape(x[0]), |at| vec![123.into(), at[1].clone()]))?;
+        let (total, transposed) = (b.combine(AddF, x[0], row)?, b.transpose(table, &[1, 0])?);
+        let (total, picked) = (b.sum(total, &[1])?, b.combine(MulF, table, x[0])?);
+        Ok(vec![total, b.sum(picked, &[0])?, b.einsum("mk,kn->mn", x[0], transposed)?])
+    });
+    for mut session in sessions(&program) {
+        dispatches(&mut session, &[1, WIDTH]);
+        assert!(session.statistics().device_bytes < (ROWS * WIDTH * 4 * 3 / 2) as u64);
+    }
+    program.check(Tolerance::EXACT);
 }

@@ -180,3 +180,15 @@ fn results_in_more_pieces_than_a_kernel_can_bind() {
     })
     .check(Tolerance::EXACT);
 }
+
+#[test]
+fn large_transposes_of_round_and_ragged_sizes() {
+    let program = Program::new(&[Type::tensor([2.into(), symbol(0), symbol(1)], F32)], |b, x| {
+        let turned = b.transpose(x[0], &[0, 2, 1])?;
+        Ok(vec![b.with_number(AddF, turned, 1.0)?])
+    });
+    program.at(&[72, 40]).at(&[67, 35]).at(&[4, 1]).check(Tolerance::EXACT);
+    for sizes in [[3, 30, 50], [50, 30, 3], [70, 2, 33]] {
+        Program::new(&[tensor(sizes, F32)], |b, x| Ok(vec![b.transpose(x[0], &[2, 1, 0])?])).check(Tolerance::EXACT);
+    }
+}

@@ -1,5 +1,6 @@
 //! The ops. Each is declared once here, with its name, its traits and what it does.
 
+mod inverse;
 mod operands;
 mod payload;
 mod scalar;

@@ -190,6 +190,11 @@ pub struct Cost {
 }
 
 impl Cost {
+    /// What stands for the kernel's argument at `position`.
+    pub(crate) fn argument(position: u32) -> Expr {
+        Expr::var(position, 1i64 << 32)
+    }
+
     /// The operations and the bytes of a dispatch with these arguments.
     pub(crate) fn at(&self, arguments: &[u64]) -> Option<[u64; 2]> {
         let value = |total: &Expr| total.evaluate(bytemuck::cast_slice(arguments), &|_| None);

@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::{Index, Kernel};
-use crate::ir::expr::linearize;
+use crate::ir::expr::{Atom, element_count, linearize};
 use crate::ir::{Expr, MemorySpace, OpKind, ScalarType, Type, Value, View};
 
 /// How a kernel gets at a value of the region that it does not compute.
@@ -34,6 +34,13 @@ impl Kernel<'_> {
         let mut clamped: FxHashMap<(&Expr, &Expr), Expr> = FxHashMap::default();
         let mut offsets = Vec::with_capacity(indices.len());
         for index in indices {
+            // Digits that are cut from one position may cancel, but not once they have been clamped.
+            let flat = linearize(index, shape);
+            if divisions(&flat) < index.iter().map(divisions).sum() {
+                let is_inside = index.iter().zip(shape).all(|(digit, size)| digit.is_in_range(size));
+                offsets.push(if is_inside { flat } else { self.clamp(&flat, &element_count(shape)) });
+                continue;
+            }
             let digits = index
                 .iter()
                 .zip(shape)
@@ -89,12 +96,20 @@ impl Kernel<'_> {
     }
 }
 
+/// How many divisions and the like a kernel needs for `index`.
+fn divisions(index: &Expr) -> usize {
+    let mut count = 0;
+    index
+        .for_each_atom(&mut |atom| count += usize::from(matches!(atom, Atom::Binary(binary) if binary.lhs.has_vars())));
+    count
+}
+
 /// Cuts the distinct offsets into the widest aligned runs, in order of first appearance.
 fn runs(offsets: &[Expr], element: ScalarType) -> Vec<Run> {
     let mut unclaimed: FxHashMap<&Expr, usize> =
         offsets.iter().enumerate().rev().map(|(position, offset)| (offset, position)).collect();
     let bits = i64::from(element.storage_bits());
-    let widths = [8, 4, 2].into_iter().filter(|width| bits <= 32 && (32..=128).contains(&(width * bits)));
+    let widths = [32, 16, 8, 4, 2].into_iter().filter(|width| bits <= 32 && (8..=128).contains(&(width * bits)));
     let mut runs = Vec::new();
     for offset in offsets {
         let Some(&position) = unclaimed.get(offset) else { continue };

@@ -13,6 +13,7 @@ mod scan;
 mod scatter;
 mod sort;
 mod transform;
+mod transpose;
 
 use super::choices::Choices;
 use super::kernel::Kernel;
@@ -70,11 +71,14 @@ pub(super) fn plan(
             OpKind::Scan(scan) => Box::new(scan::Scan::new(module, region, scan, target)),
             OpKind::Sort => Box::new(sort::Sort::new(module, region, target)?),
             OpKind::Scatter(_) => Box::new(scatter::Scatter::new(module, region, target)?),
-            &OpKind::Attention(unweighted) => return Ok(attention::plan(module, root, unweighted, target)),
+            &OpKind::Attention(unweighted) => return Ok(attention::plan(module, root, unweighted, target, choices)),
             _ => return Ok(contraction::plan(module, region, is_constant, target, choices)),
         },
-        (Some(_), Some(axes)) => Box::new(row::Rows::new(module, region, axes, target)),
-        (None, _) => Box::new(map::Map::new(module, region, target, choices)),
+        (Some(_), Some(axes)) => Box::new(row::Rows::new(module, region, axes, target, choices)),
+        (None, _) => match transpose::Transpose::new(module, region, target) {
+            Some(transpose) => Box::new(transpose),
+            None => Box::new(map::Map::new(module, region, target, choices)),
+        },
     };
     Ok(Plan { general, small: None, packed: Vec::new() })
 }

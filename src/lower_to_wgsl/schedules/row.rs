@@ -9,6 +9,7 @@ use super::{
 };
 use crate::ir::expr::{delinearize, element_count, identity_index};
 use crate::ir::{Expr, Module, OpKind, Value};
+use crate::lower_to_wgsl::choices::Choices;
 use crate::lower_to_wgsl::kernel::{Computed, Index, Kernel};
 use crate::lower_to_wgsl::region::{Access, Region, RegionResult};
 use crate::{DeviceClass, Target};
@@ -36,7 +37,7 @@ pub(super) struct Rows {
 }
 
 impl Rows {
-    pub fn new(module: &Module, region: &Region, axes: &[usize], target: &Target) -> Self {
+    pub fn new(module: &Module, region: &Region, axes: &[usize], target: &Target, choices: Choices<'_>) -> Self {
         let shape = &region.loops.shape;
         let only = |reduced: bool| -> Vec<Expr> {
             (0..shape.len())
@@ -64,6 +65,8 @@ impl Rows {
                 .min(power_of_two_below(typical_length / 8))
                 .min((workgroup_size / rows).max(8)),
         };
+        let others = [members * 2, members / 2, members * 4, members / 4].map(|other| other.clamp(1, workgroup_size));
+        let members = choices.choose("invocations for a row", members.clamp(1, workgroup_size), others);
         let partials: u32 = region
             .roots
             .iter()
@@ -71,7 +74,7 @@ impl Rows {
             .map(|&result| module.ty(result).element().bits().max(32) / 8)
             .sum();
         let has_room = i64::from(partials) * workgroup_size * 2 <= target.workgroup_bytes.into();
-        let members = if has_room { power_of_two_below(members).min(workgroup_size) } else { 1 };
+        let members = if has_room { power_of_two_below(members) } else { 1 };
         let run = if members == 1 && typical_length > HELD_ELEMENTS { LONE_RUN } else { run };
         // Nothing says which invocations share a subgroup, so it takes a workgroup for each row to use them.
         let fewest_lanes = target.subgroup_sizes.map(|(fewest, _)| i64::from(fewest)).filter(|_| {

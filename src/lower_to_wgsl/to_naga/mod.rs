@@ -36,7 +36,7 @@ use crate::{Error, Result, Target};
 type Lanes = SmallVec<[Expr; 4]>;
 
 const MOST_LANES: u32 = 1024;
-const LONGEST_NAME: usize = 96;
+const LONGEST_NAME: usize = 220;
 
 /// Translates `entry`, a verified `gl.entry`, for `target`.
 pub fn to_naga(module: &Module, entry: Op, target: &Target) -> Result<Shader> {

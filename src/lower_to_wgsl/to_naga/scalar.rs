@@ -7,8 +7,8 @@ use super::emitter::Expr;
 use super::prelude::Precision;
 use super::registers::{Register, in_kernel};
 use super::{Lanes, Translator};
-use crate::Result;
 use crate::ir::{FloatPredicate, IntPredicate, ScalarClass, ScalarOp, ScalarType};
+use crate::{DeviceClass, Result};
 
 /// The prelude's name for the function that implements `op`.
 pub fn prelude_name(op: ScalarOp, suffix: &str) -> String {
@@ -87,6 +87,9 @@ impl Translator<'_> {
                 return Ok(match (op, constant.filter(|divisor| divisor.is_power_of_two())) {
                     (DivUI, Some(divisor)) => self.code.with_word(Binary::ShiftRight, a, divisor.ilog2()),
                     (_, Some(divisor)) => self.code.with_word(Binary::And, a, divisor - 1),
+                    _ if constant.is_none() && self.target.class == DeviceClass::Software && self.target.has_f64 => {
+                        self.call(Precision::Double, &prelude_name(op, "_index"), operands)?
+                    }
                     (DivUI, None) => self.code.binary(Binary::Divide, a, b),
                     (_, None) => self.code.binary(Binary::Modulo, a, b),
                 });

@@ -79,12 +79,12 @@ fn fusable(module: &Module, ops: &[Op]) -> FxHashSet<Op> {
 }
 
 /// The bindings that a group may use for tensors. One more is kept for the word that failed assertions set.
-pub(super) fn binding_budget(target: &Target) -> u64 {
+pub fn binding_budget(target: &Target) -> u64 {
     u64::from(target.bindings).saturating_sub(1)
 }
 
 /// The bindings that `value` takes. A tensor of unknown size is taken to fit in one, which each run checks.
-pub(super) fn bindings_of(module: &Module, value: Value, target: &Target) -> u64 {
+pub fn bindings_of(module: &Module, value: Value, target: &Target) -> u64 {
     module.ty(value).static_bytes().map_or(1, |bytes| target.bindings_for(bytes))
 }
 

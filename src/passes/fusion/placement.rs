@@ -3,8 +3,8 @@
 //! This is what it means for a consumer to fit a root's loops: it has such a *placement*, so a kernel can compute it
 //! from what it holds in registers, and knows where to store it.
 
-use crate::ir::expr::{Atom, BinaryOp, element_count, identity_index, linearize};
-use crate::ir::{Expr, Module, Op, OpKind, Type, Value, View};
+use crate::ir::expr::{element_count, identity_index};
+use crate::ir::{Expr, Module, Op, OpKind, Type, Value};
 
 /// The loops of a group's root.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,75 +78,9 @@ impl Loops {
                     return Some(whole);
                 }
                 let can_crop = self.reduced.is_none() || element_count(&view.shape) == source_type.element_count();
-                invert(view, source_type.shape(), source).filter(|_| can_crop)
+                view.inverse_index(source_type.shape(), source).filter(|_| can_crop)
             }
             _ => None,
         }
     }
-}
-
-/// A part of a view's index: `(var floordiv unit) mod radix`.
-struct Digit {
-    var: usize,
-    unit: Expr,
-    radix: Expr,
-    /// How far a step in it moves in the source.
-    stride: Expr,
-}
-
-impl Digit {
-    fn of(atom: &Atom, stride: Expr) -> Option<Self> {
-        let binary = match atom {
-            Atom::Var(var) => {
-                return Some(Self { var: var.id as usize, unit: 1.into(), radix: var.extent.clone(), stride });
-            }
-            Atom::Binary(binary) => binary,
-            Atom::Symbol(_) => return None,
-        };
-        let whole = Self::of(binary.lhs.as_atom()?, stride)?;
-        let high_radix = whole.radix.ceil_div(&binary.rhs);
-        match binary.op {
-            BinaryOp::FloorDiv => Some(Self { unit: &whole.unit * &binary.rhs, radix: high_radix, ..whole }),
-            BinaryOp::Mod => Some(Self { radix: binary.rhs.clone(), ..whole }),
-            BinaryOp::Min | BinaryOp::Max => None,
-        }
-    }
-}
-
-/// The index at which `view` shows the source's element at `index`, if the view shows each element once.
-///
-/// A view of whole blocks may crop the last ones, and the index is then past its end for the elements that it leaves out.
-fn invert(view: &View, source: &[Expr], index: &[Expr]) -> Option<Vec<Expr>> {
-    let mut position = linearize(&view.map, source);
-    let mut digits = Vec::new();
-    while position != 0 {
-        let atom = position.terms().first()?.factors.iter().find(|&atom| Expr::from(atom.clone()).has_vars())?.clone();
-        let (stride, rest) = position.factor_out(&atom);
-        digits.push(Digit::of(&atom, stride)?);
-        position = rest;
-    }
-    // The digits must make up each axis of the view, and also a position in the source.
-    for (var, size) in view.shape.iter().enumerate() {
-        let (_, total) = in_radix_order(digits.iter().filter(|digit| digit.var == var).collect(), |digit| &digit.unit)?;
-        size.is_at_most(total).then_some(())?;
-    }
-    let (digits, _) = in_radix_order(digits.iter().collect(), |digit| &digit.stride)
-        .filter(|(_, total)| *total == element_count(source))?;
-    let radixes: Vec<Expr> = digits.iter().map(|digit| digit.radix.clone()).collect();
-    let mut inverse = vec![Expr::default(); view.shape.len()];
-    for (digit, value) in digits.iter().zip(View::reshape(&radixes, source).source_index(index)) {
-        inverse[digit.var] = &inverse[digit.var] + value * &digit.unit;
-    }
-    Some(inverse)
-}
-
-/// The digits from the highest down and how far they count, if with these weights they count without gap or overlap.
-fn in_radix_order(mut digits: Vec<&Digit>, weight: impl Fn(&Digit) -> &Expr) -> Option<(Vec<&Digit>, Expr)> {
-    let (mut ordered, mut next_weight) = (Vec::new(), Expr::from(1));
-    while !digits.is_empty() {
-        let digit = digits.swap_remove(digits.iter().position(|digit| *weight(digit) == next_weight)?);
-        next_weight = next_weight * &digit.radix;
-        ordered.insert(0, digit);
-    }
-    Some((ordered, next_weight))
 }

@@ -150,7 +150,14 @@ impl Plan<'_> {
             let mut total = Effort { cost: self.cost(op), is_constant: true };
             for (position, &operand) in data.operands.iter().enumerate() {
                 let stored = Effort { cost: 0, is_constant: self.module.as_constant(operand).is_some() };
-                let effort = efforts.get(&operand).copied().unwrap_or(stored);
+                let will_be_stored = |effort: &Effort| {
+                    let is_dear = effort.cost > CHEAP_TO_REPEAT && !effort.is_constant;
+                    let is_view = || {
+                        self.module.producer(operand).is_some_and(|op| matches!(self.module[op].kind, OpKind::View(_)))
+                    };
+                    !is_view() && (self.escapes(operand) || (is_dear && self.repeats(op, position)))
+                };
+                let effort = efforts.get(&operand).copied().filter(|effort| !will_be_stored(effort)).unwrap_or(stored);
                 if !data.operands[..position].contains(&operand) && !is_splat(self.module, operand) {
                     total = Effort {
                         cost: total.cost.saturating_add(effort.cost),

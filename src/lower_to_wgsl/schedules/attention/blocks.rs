@@ -10,6 +10,7 @@ use super::problem::{Matrix, Position, Problem};
 use super::running::{Running, largest};
 use crate::ir::expr::element_count;
 use crate::ir::{Expr, ScalarType, Value};
+use crate::lower_to_wgsl::choices::Choices;
 use crate::lower_to_wgsl::kernel::Kernel;
 use crate::lower_to_wgsl::region::Region;
 use crate::lower_to_wgsl::schedules::{Launch, Schedule, power_of_two_above, power_of_two_below, typical};
@@ -53,7 +54,7 @@ fn run(number: &Expr) -> impl Iterator<Item = Expr> + use<> {
 
 impl Blocks {
     /// `None` if it does not suit the target.
-    pub fn new(problem: Problem, target: &Target) -> Option<Self> {
+    pub fn new(problem: Problem, target: &Target, choices: Choices<'_>) -> Option<Self> {
         let runs = typical(&problem.columns.ceil_div(RUN));
         let key_lanes = if runs <= 8 * (MOST_COLUMN_RUNS - 1) { 8 } else { 16 };
         let (heads, queries) = (typical(&element_count(&problem.batch)), typical(&problem.queries));
@@ -62,11 +63,16 @@ impl Blocks {
         if heads * queries < BUSY_WORKGROUPS * query_lanes * RUN || power_of_two_above(queries) < query_lanes * RUN {
             query_lanes /= 2;
         }
-        let column_runs = ((runs - 1) / key_lanes + 1).min(MOST_COLUMN_RUNS);
-        let schedule = Self { problem, query_lanes, key_lanes, column_runs };
-        let fits = schedule.size() <= target.workgroup_size.into()
-            && schedule.memory().iter().sum::<i64>() * 4 <= target.workgroup_bytes.into();
-        (target.class == DeviceClass::Hardware && fits).then_some(schedule)
+        let with = |[query_lanes, key_lanes]: [i64; 2]| {
+            let column_runs = ((runs - 1) / key_lanes + 1).min(MOST_COLUMN_RUNS);
+            let schedule = Self { problem: problem.clone(), query_lanes, key_lanes, column_runs };
+            let fits = schedule.size() <= target.workgroup_size.into()
+                && schedule.memory().iter().sum::<i64>() * 4 <= target.workgroup_bytes.into();
+            (target.class == DeviceClass::Hardware && fits).then_some(schedule)
+        };
+        with([query_lanes, key_lanes])?;
+        let others = [[16, 16], [16, 8], [8, 16], [8, 8], [4, 16]].into_iter().filter(|&grid| with(grid).is_some());
+        with(choices.choose("invocations along queries and keys", [query_lanes, key_lanes], others))
     }
 
     fn size(&self) -> i64 {

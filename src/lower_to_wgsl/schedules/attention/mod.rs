@@ -12,22 +12,21 @@ use single::Single;
 use super::{Plan, Schedule};
 use crate::Target;
 use crate::ir::{Module, Op, Unweighted};
+use crate::lower_to_wgsl::choices::Choices;
 
 /// The elements in a vector load.
 const RUN: i64 = 4;
 /// With at most this many queries in a head, each gets a workgroup of its own.
 const FEW_QUERIES: i64 = 4;
 
-pub(super) fn plan(module: &Module, root: Op, unweighted: Unweighted, target: &Target) -> Plan {
+pub(super) fn plan(module: &Module, root: Op, unweighted: Unweighted, target: &Target, choices: Choices<'_>) -> Plan {
     let problem = Problem::new(module, root, unweighted);
     let queries = problem.queries.clone();
-    let single: Box<dyn Schedule> = Box::new(Single::new(problem.clone(), target));
-    let (general, small) = match Blocks::new(problem, target).filter(|_| !queries.is_at_most(FEW_QUERIES)) {
-        None => (single, None),
-        Some(blocks) => {
-            let small = queries.as_constant().is_none().then_some((queries, FEW_QUERIES, single));
-            (Box::new(blocks) as Box<dyn Schedule>, small)
-        }
+    let single = |choices| Box::new(Single::new(problem.clone(), target, choices)) as Box<dyn Schedule>;
+    let blocks = (!queries.is_at_most(FEW_QUERIES)).then(|| Blocks::new(problem.clone(), target, choices));
+    let Some(blocks) = blocks.flatten() else {
+        return Plan { general: single(choices), small: None, packed: Vec::new() };
     };
-    Plan { general, small, packed: Vec::new() }
+    let small = queries.as_constant().is_none().then(|| (queries, FEW_QUERIES, single(choices.of_small_kernel())));
+    Plan { general: Box::new(blocks), small, packed: Vec::new() }
 }

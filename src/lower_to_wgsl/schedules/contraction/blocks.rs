@@ -103,8 +103,9 @@ impl Product {
             let (axis, operand) = (problem.own_axis(side), problem.operand(side));
             let is_contiguous = |axis: &Axis| axis.loops.last().is_some_and(|&index| operand.strides[index] == 1);
             let is_window = axis.loops.iter().any(|&index| problem.slides(index));
-            let runs_along_edge = operand.is_packed || problem.has_aligned_runs(side, &axis, RUN);
-            let runs_along_sum = problem.has_aligned_runs(side, &depth, RUN);
+            let are_codes = operand.steps_together >= RUN;
+            let runs_along_edge = !are_codes && (operand.is_packed || problem.has_aligned_runs(side, &axis, RUN));
+            let runs_along_sum = are_codes || problem.has_aligned_runs(side, &depth, RUN);
             let is_transposed =
                 !runs_along_edge && (runs_along_sum || (is_contiguous(&depth) && !is_contiguous(&axis) && !is_window));
             let (has_vectors, is_interleaved) = (runs_along_edge || runs_along_sum, !runs_along_edge && fills_words);

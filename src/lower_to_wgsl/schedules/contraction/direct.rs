@@ -11,6 +11,7 @@ use super::problem::{Axis, Problem, Side};
 use crate::Target;
 use crate::ir::expr::{delinearize, element_count};
 use crate::ir::{Expr, Value};
+use crate::lower_to_wgsl::choices::Choices;
 use crate::lower_to_wgsl::kernel::{Index, Kernel};
 use crate::lower_to_wgsl::packing::Blocking;
 use crate::lower_to_wgsl::region::Region;
@@ -49,10 +50,12 @@ pub(super) struct Direct {
 
 impl Direct {
     /// Lays the invocations along the last axes, for coalesced access, and gives spare ones a slice of the sum.
-    pub fn for_hardware(problem: Problem, target: &Target) -> Self {
+    pub fn for_hardware(problem: Problem, target: &Target, choices: Choices<'_>) -> Self {
         /// About how many invocations keep a GPU busy.
         const BUSY: i64 = 1 << 15;
         const MOST_TAPS: i64 = 49;
+        /// The results in a vector load.
+        const RUN: i64 = 4;
         let (mut axes, summed) = (problem.merged_axes(), problem.summed());
         // A thin matrix product goes along its wide side.
         if !problem.parallel().any(|index| problem.slides(index)) {
@@ -63,8 +66,14 @@ impl Direct {
             problem.axis(summed.clone()).typical,
         );
         let size = plain_workgroup_size(target);
-        let slices =
-            power_of_two_below((BUSY / results).min(depth / 16)).min(if results < 16 { size } else { size / 4 }).max(1);
+        let unroll = problem.steps_together().max(4);
+        let most_slices = power_of_two_below(depth / unroll / 2).min(if results < 16 { size } else { size / 4 }).max(1);
+        let slices = power_of_two_below(BUSY * RUN / results).min(most_slices);
+        let slices = choices.choose(
+            "slices",
+            slices,
+            [slices * 2, slices / 2, slices / 4].map(|other| other.clamp(1, most_slices)),
+        );
         let is_tap_count =
             |taps: &usize| problem.axis(summed[summed.len() - taps..].to_vec()).extent.is_at_most(MOST_TAPS);
         let taps = if slices == 1 { (1..=summed.len()).rfind(is_tap_count).unwrap_or(0) } else { 0 };
@@ -75,7 +84,7 @@ impl Direct {
             let shares_loads =
                 axis.loops.iter().all(|&index| Side::BOTH.iter().any(|&side| !problem.reads(side, index)));
             let tile = if tilings.is_empty() || (shares_loads && axis.typical <= 8) {
-                axis.typical.min(4).min(spare_tile)
+                axis.typical.min(RUN).min(spare_tile)
             } else {
                 1
             };
@@ -83,7 +92,7 @@ impl Direct {
             (spare_lanes, spare_tile) = (spare_lanes / lanes, spare_tile / tile);
             tilings.insert(0, Tiling { axis, lanes, tile });
         }
-        Self { problem, tilings, taps, unroll: if taps == 0 { 4 } else { 1 }, slices, held: Side::Rhs }
+        Self { problem, tilings, taps, unroll: if taps == 0 { unroll } else { 1 }, slices, held: Side::Rhs }
     }
 
     /// A workgroup's block along each axis. Consecutive ones share a part of the larger operand, so that only the smaller

@@ -41,7 +41,7 @@ pub(super) fn plan(
             DeviceClass::Software => Box::new(software_tiles::choose(problem, choices)),
             DeviceClass::Hardware => match in_blocks(module, region, &problem, target, choices) {
                 Some(schedule) => schedule,
-                None => Box::new(Direct::for_hardware(problem, target)),
+                None => Box::new(Direct::for_hardware(problem, target, choices)),
             },
         }
     };

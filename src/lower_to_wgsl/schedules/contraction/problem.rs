@@ -3,7 +3,7 @@
 use crate::ir::expr::{Atom, delinearize, element_count, identity_index};
 use crate::ir::{Definition, Expr, Module, Op, OpKind, ScalarOp, ScalarType, Value};
 use crate::lower_to_wgsl::kernel::{Computed, Index, Kernel};
-use crate::lower_to_wgsl::packing::Blocking;
+use crate::lower_to_wgsl::packing::{Blocking, steps_together};
 use crate::lower_to_wgsl::region::{Access, Region};
 use crate::lower_to_wgsl::schedules::{shape_name, typical};
 
@@ -33,6 +33,13 @@ pub(super) struct Operand {
     pub is_padded: bool,
     /// Whether it is a constant, and so will be laid out as the schedule asks.
     pub is_packed: bool,
+    /// How many steps of the sum are neighbours, if it is packed.
+    pub steps_together: i64,
+    /// The width of its elements in memory.
+    pub bits: i64,
+    /// The elementwise ops that decode each element, and the other tensors, such as scales, that those read.
+    pub decoding: i64,
+    pub companions: i64,
     offset: Expr,
     /// About how many elements the tensor behind it has.
     elements: i64,
@@ -93,7 +100,22 @@ impl Problem {
             let strides = (0..vars.len()).map(|index| access.stride(index, vars.len())).collect();
             let elements = typical(&module.ty(access.tensor).element_count());
             let is_packed = matches!(module.definition(access.tensor), Definition::Argument(_, argument) if is_constant[argument as usize]);
-            Operand { value, loops, digits: access.index.iter().map(speeds).collect(), strides, is_padded: access.is_padded, is_packed, offset: access.offset, elements }
+            let stored = module.ty(access.tensor).element();
+            let summed: Vec<Expr> = extents[result_rank..].iter().filter(|extent| **extent != 1).cloned().collect();
+            Operand {
+                value,
+                loops,
+                digits: access.index.iter().map(speeds).collect(),
+                strides,
+                is_padded: access.is_padded,
+                is_packed,
+                steps_together: if is_packed { steps_together(stored, &summed) } else { 1 },
+                bits: stored.storage_bits().into(),
+                decoding: access.steps,
+                companions: access.companions,
+                offset: access.offset,
+                elements,
+            }
         });
         let mut typical: Vec<i64> = extents.iter().map(typical).collect();
         // An unknown first axis of three or more is a batch, and most batches are of one.
@@ -135,6 +157,11 @@ impl Problem {
     /// What the number of points in these loops is taken to be.
     pub fn typical_count(&self, loops: &[usize]) -> i64 {
         loops.iter().fold(1, |product, &index| (product * self.typical[index]).min(1 << 31))
+    }
+
+    /// How many steps of the sum it takes to use up a word of either operand.
+    pub fn steps_together(&self) -> i64 {
+        self.operands[0].steps_together.max(self.operands[1].steps_together)
     }
 
     /// The operand that takes more memory.

@@ -5,7 +5,7 @@
 //! loop that fits the processor's instruction cache, since every load is a dozen instructions or more.
 
 use super::direct::{Direct, Tiling};
-use super::problem::{Axis, Problem, Side};
+use super::problem::{Axis, Operand, Problem, Side};
 use crate::ir::expr::common_divisor;
 use crate::lower_to_wgsl::choices::Choices;
 use crate::lower_to_wgsl::schedules::SOFTWARE_LANES;
@@ -15,6 +15,8 @@ const GATHER: f64 = 14.5;
 const SCALAR_LOAD: f64 = 3.9;
 const PADDING: f64 = 0.75;
 const MULTIPLY_ADD: f64 = 0.63;
+/// One step of unpacking or decoding a narrow element.
+const DECODE: f64 = 0.35;
 /// Carrying one sum to the next iteration.
 const CARRY: f64 = 2.6;
 const ITERATION: f64 = 20.0;
@@ -47,11 +49,12 @@ struct Candidate<'a> {
 pub(super) fn choose(problem: Problem, choices: Choices<'_>) -> Direct {
     let (axes, summed) = (problem.merged_axes(), problem.summed());
     let tile_shapes = tile_shapes(&axes);
+    let unrolls = [1, 2, 4, 8, 16, 32].into_iter().filter(|&unroll| unroll <= 8.max(problem.steps_together() * 4));
     let mut candidates = Vec::new();
     for (lane_axis, tiles) in
         (0..axes.len()).flat_map(|lane_axis| tile_shapes.iter().map(move |tiles| (lane_axis, tiles)))
     {
-        for (taps, unroll) in (0..=summed.len()).flat_map(|taps| [1, 2, 4, 8].map(|unroll| (taps, unroll))) {
+        for (taps, unroll) in (0..=summed.len()).flat_map(|taps| unrolls.clone().map(move |unroll| (taps, unroll))) {
             let candidate = Candidate { lane_axis, tiles, taps, unroll };
             candidates.extend(candidate.cycles(&problem, &axes, &summed).map(|cycles| (cycles, candidate)));
         }
@@ -123,17 +126,16 @@ impl Candidate<'_> {
         let mut iteration = products as f64 * MULTIPLY_ADD + sums * CARRY + ITERATION;
         for side in Side::BOTH {
             let operand = problem.operand(side);
-            let elements = operand.digits.iter().map(|digit| distinct_values(digit, &spans)).product::<i64>() as f64;
-            // Aligned neighbours are loaded as one 64-bit word.
-            let comes_in_pairs = |&index: &usize| {
-                let is_aligned =
-                    operand.strides[index] == 1 && operand.strides.iter().all(|stride| stride % 2 == 0 || *stride == 1);
-                spans[index] % 2 == 0 && if operand.is_packed { !summed.contains(&index) } else { is_aligned }
-            };
-            let loads = if operand.loops.iter().any(comes_in_pairs) { elements / 2.0 } else { elements };
+            let elements = operand.digits.iter().map(|digit| distinct_values(digit, &spans)).product::<i64>();
+            // A loop that a view splits moves several digits.
+            let elements = elements.min(operand.loops.iter().map(|&index| spans[index]).product()) as f64;
+            let steps: i64 = summed.iter().map(|&index| spans[index]).product();
+            let loads = elements / elements_in_load(operand, &spans, summed) as f64
+                + operand.companions as f64 * (elements / steps as f64 / 2.0).ceil();
             let is_gathered = problem.reads(side, axes[self.lane_axis].loops[0]);
+            let decoding = operand.decoding + i64::from(operand.bits < 32);
             iteration += loads * if is_gathered { GATHER } else { SCALAR_LOAD }
-                + if operand.is_padded { elements * PADDING } else { 0.0 };
+                + elements * (decoding as f64 * DECODE + if operand.is_padded { PADDING } else { 0.0 });
         }
         iteration += (iteration - CACHED_ITERATION).max(0.0) * UNCACHED;
 
@@ -147,6 +149,20 @@ impl Candidate<'_> {
         // One workgroup more stands for the time that the other cores wait for the last.
         Some((workgroups + 1.0) * (iteration * iterations + sums * STORE + WORKGROUP))
     }
+}
+
+/// How many of an operand's elements one load brings: aligned neighbours come as one 64-bit word.
+fn elements_in_load(operand: &Operand, spans: &[i64], summed: &[usize]) -> i64 {
+    let most = (64 / operand.bits).max(1);
+    if !operand.is_packed {
+        let Some(&index) = operand.loops.iter().find(|&&index| operand.strides[index] == 1) else { return 1 };
+        let others = operand.strides.iter().filter(|&&stride| stride != 1);
+        return others.fold(common_divisor(most, spans[index]), |run, &stride| common_divisor(run, stride));
+    }
+    let along_sum = summed.last().map_or(1, |&index| common_divisor(operand.steps_together, spans[index]));
+    let abreast = operand.loops.iter().filter(|index| !summed.contains(index));
+    let abreast = abreast.map(|&index| common_divisor(most, spans[index])).max().unwrap_or(1);
+    if along_sum < operand.steps_together { along_sum } else { (along_sum * abreast).min(most) }
 }
 
 /// How many values an index takes as each of its loops takes `spans` values. Overlapping windows make it fewer.

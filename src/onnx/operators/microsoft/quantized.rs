@@ -17,7 +17,7 @@ pub const OPERATORS: &[Operator] = &[
     op("com.microsoft.DequantizeLinear", quantization::dequantize_linear).with(&["axis"]),
 ];
 
-/// `codes` as numbers of the type of `scales`. `spread` gives a parameter's value for each code.
+/// `codes` as numbers, in at least f32. `spread` gives a parameter's value for each code.
 fn dequantize<'e>(
     codes: Array<'e>,
     scales: Array<'e>,
@@ -26,7 +26,7 @@ fn dequantize<'e>(
 ) -> Array<'e> {
     let zeros = zeros.map(|zeros| if zeros.rank() == 0 { zeros } else { spread(zeros) });
     let codes = if zeros.is_some_and(Array::is_float) { codes.real() } else { codes };
-    (centered(codes, zeros).real() * spread(scales).real()).cast_like(scales)
+    centered(codes, zeros).real() * spread(scales).real()
 }
 
 /// The zero point of unsigned codes that state none.
@@ -53,7 +53,8 @@ fn matmul_n_bits(node: Node) -> Result<Array> {
     };
     let weights =
         dequantize(codes, scales.reshape(rows(scales)), Some(zeros), |blocks| per_block(blocks, codes, 1, block));
-    Ok(x.matmul(weights.move_axis(0, 1))?.plus(node.optional(5)))
+    // Rounding each weight to a narrow float would cost more than its product.
+    Ok(x.cast_like(weights).matmul(weights.move_axis(0, 1))?.cast_like(x).plus(node.optional(5)))
 }
 
 fn gather_block_quantized(node: Node) -> Result<Array> {
@@ -74,7 +75,7 @@ fn gather_block_quantized(node: Node) -> Result<Array> {
     let is_listed = indices.greater_or_equal(&-codes.size(axis)) & indices.less(&codes.size(axis));
     let listed = is_listed.select(indices, 0);
     let spread = |blocks| per_block(blocks, codes, block_axis, block).take(axis, listed);
-    let rows = dequantize(codes.take(axis, listed), scales, zeros, spread);
+    let rows = dequantize(codes.take(axis, listed), scales, zeros, spread).cast_like(scales);
     Ok(is_listed.reshape(replaced(&vec![1.into(); codes.rank()], axis, indices.shape())).select(rows, 0))
 }
 
