@@ -161,6 +161,21 @@ impl<'m> Kernel<'m> {
         self.module[op].results[0]
     }
 
+    /// If each of `values` is an integer's value times the same float: those values, and that float.
+    pub fn common_scale(&self, values: &[Value]) -> Option<(Vec<Value>, Value)> {
+        let made_by = |value: Value| self.module.producer(value).map(|op| &self.module[op]);
+        let is_code = |value| {
+            made_by(value).is_some_and(|op| matches!(op.kind, OpKind::Scalar(ScalarOp::SIToFP | ScalarOp::UIToFP)))
+        };
+        let factors = |&value: &Value| match made_by(value).map(|op| (&op.kind, &op.operands[..]))? {
+            (OpKind::Scalar(ScalarOp::MulF), &[code, scale]) if is_code(code) => Some((code, scale)),
+            _ => None,
+        };
+        let (codes, scales): (Vec<Value>, Vec<Value>) = values.iter().map(factors).collect::<Option<_>>()?;
+        let scale = *scales.first()?;
+        scales.iter().all(|&other| other == scale).then_some((codes, scale))
+    }
+
     /// The workgroup's number, out of `count`.
     pub fn workgroup_id(&mut self, count: &Expr) -> Expr {
         let id = self.compute(OpKind::WorkgroupId(Axis::X), &[], Type::INDEX);

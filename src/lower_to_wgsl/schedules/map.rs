@@ -2,7 +2,7 @@
 //!
 //! A run is one vector load and one vector store, and fills whole words of a narrow type.
 
-use super::{Launch, Schedule, run_dividing, shape_name, tuned_workgroup_size};
+use super::{Launch, Schedule, independent_workgroup_size, run_dividing, shape_name, tuned_workgroup_size, typical};
 use crate::Target;
 use crate::ir::expr::{delinearize, element_count};
 use crate::ir::{Expr, Module, OpKind, Value};
@@ -24,7 +24,8 @@ impl Map {
         // Every element of a run would get its own copy of a loop, and spend its own share of the loop budget.
         let has_loop = module.ops(region.body).flat_map(|op| module.walk(op)).any(|op| module[op].kind == OpKind::For);
         let run = if has_loop { 1 } else { run_dividing(&element_count(&shape), per_word.max(4)) };
-        Self { shape, run, workgroup_size: tuned_workgroup_size(target, choices) }
+        let workgroup_size = independent_workgroup_size(target, typical(&element_count(&shape)) / run);
+        Self { shape, run, workgroup_size: tuned_workgroup_size(workgroup_size, target, choices) }
     }
 }
 

@@ -89,11 +89,17 @@ fn plain_workgroup_size(target: &Target) -> i64 {
     preferred.min(power_of_two_below(target.workgroup_size.into()))
 }
 
-/// The same as a parameter that can be tuned.
-fn tuned_workgroup_size(target: &Target, choices: Choices<'_>) -> i64 {
-    let others = if target.class == DeviceClass::Hardware { [256, 64] } else { [32, 128] };
-    let others = others.into_iter().filter(|&size| size <= target.workgroup_size.into());
-    choices.choose("workgroup size", plain_workgroup_size(target), others)
+/// The same for about this many invocations that meet at no barrier. Starting a workgroup takes a software rasteriser
+/// as long as a few loads do, so it gets several vectors at once where that leaves enough workgroups to share out.
+fn independent_workgroup_size(target: &Target, invocations: i64) -> i64 {
+    let largest = power_of_two_below(target.workgroup_size.into()).min(128);
+    power_of_two_below(invocations / 64).clamp(plain_workgroup_size(target), largest)
+}
+
+/// A workgroup size as a parameter that can be tuned.
+fn tuned_workgroup_size(default: i64, target: &Target, choices: Choices<'_>) -> i64 {
+    let others = if target.class == DeviceClass::Hardware { [256, 64] } else { [32, SOFTWARE_LANES] };
+    choices.choose("workgroup size", default, others.into_iter().filter(|&size| size <= target.workgroup_size.into()))
 }
 
 /// The longest of the usual vector widths, up to `longest`, that provably divides `length`.

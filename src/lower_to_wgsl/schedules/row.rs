@@ -5,7 +5,8 @@
 
 use super::cooperate::{Team, combine_workgroup, lane_combiner};
 use super::{
-    Launch, Schedule, plain_workgroup_size, power_of_two_above, power_of_two_below, run_dividing, shape_name, typical,
+    Launch, Schedule, independent_workgroup_size, plain_workgroup_size, power_of_two_above, power_of_two_below,
+    run_dividing, shape_name, typical,
 };
 use crate::ir::expr::{delinearize, element_count, identity_index};
 use crate::ir::{Expr, Module, OpKind, Value};
@@ -83,6 +84,7 @@ impl Rows {
         });
         let (members, teams) = match fewest_lanes {
             Some(_) => (members.max(WIDEST_SUBGROUP).min(workgroup_size), 1),
+            None if members == 1 => (1, independent_workgroup_size(target, rows / (typical_length / LONE_RUN).max(1))),
             None => (members, workgroup_size / members),
         };
         Self { row_shape, reduced_shape, members, teams, is_contiguous, run, fewest_lanes }

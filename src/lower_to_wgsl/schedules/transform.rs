@@ -2,7 +2,7 @@
 //!
 //! The matrix is written out in the kernel, so its zeros cost nothing.
 
-use super::{Launch, Schedule, plain_workgroup_size, shape_name};
+use super::{Launch, Schedule, independent_workgroup_size, shape_name, typical};
 use crate::Target;
 use crate::ir::expr::{delinearize, element_count};
 use crate::ir::{Expr, Op, ScalarType, Transform, Value};
@@ -21,7 +21,8 @@ impl Blocks {
     pub fn new(root: Op, transform: &Transform, region: &Region, target: &Target) -> Self {
         let mut grid = region.loops.shape.clone();
         transform.axes.iter().for_each(|&axis| grid[axis] = 1.into());
-        Self { root, transform: transform.clone(), grid, workgroup_size: plain_workgroup_size(target) }
+        let workgroup_size = independent_workgroup_size(target, typical(&element_count(&grid)));
+        Self { root, transform: transform.clone(), grid, workgroup_size }
     }
 
     /// The indices of the block at `corner` that has `side` elements along each transformed axis, in row-major order.

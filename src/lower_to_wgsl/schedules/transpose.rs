@@ -3,15 +3,17 @@
 //! An invocation takes a small square, which it loads as vectors one way and stores as vectors the other. A workgroup's
 //! squares form a block, so both sides use whole lines of the cache.
 
-use super::{Launch, Schedule, plain_workgroup_size, power_of_two_above, run_dividing, shape_name, typical};
+use super::{Launch, Schedule, independent_workgroup_size, power_of_two_above, run_dividing, shape_name, typical};
+use crate::Target;
 use crate::ir::expr::{delinearize, element_count, identity_index};
 use crate::ir::{Expr, Module, OpKind, Value};
 use crate::lower_to_wgsl::kernel::{Computed, Index, Kernel};
 use crate::lower_to_wgsl::region::{Access, Region};
-use crate::{DeviceClass, Target};
 
 /// The elements in a vector.
 const RUN: i64 = 4;
+/// The invocations along the results' rows, where the other axis is long enough to take the rest.
+const WRITING_LANES: i64 = 16;
 /// Smaller tensors stay in the cache however they are read.
 const FEWEST_ELEMENTS: i64 = 1 << 12;
 
@@ -41,13 +43,12 @@ impl Transpose {
         if !is_plain || access.stride(written, shape.len()) < 2 || element_count(&shape).is_at_most(FEWEST_ELEMENTS) {
             return None;
         }
-        let size = plain_workgroup_size(target);
+        let size = independent_workgroup_size(target, typical(&element_count(&shape)) / (RUN * RUN));
         let side = |axis: usize, run: i64, most_lanes: i64| {
             let run = shape[axis].as_constant().filter(|&length| length <= RUN).unwrap_or(run);
             Side { axis, run, lanes: power_of_two_above(typical(&shape[axis].ceil_div(run))).min(most_lanes) }
         };
-        let most_lanes = if target.class == DeviceClass::Hardware { 16.min(size) } else { size };
-        let mut written = side(written, run_dividing(&shape[written], RUN), most_lanes);
+        let mut written = side(written, run_dividing(&shape[written], RUN), size.min(WRITING_LANES));
         let read = side(read, RUN, size / written.lanes);
         written = side(written.axis, written.run, size / read.lanes);
         // Two short axes leave too few invocations, and are close together in memory anyway.

@@ -13,7 +13,9 @@ use crate::lower_to_wgsl::choices::Choices;
 use crate::lower_to_wgsl::kernel::Kernel;
 use crate::lower_to_wgsl::region::Region;
 use crate::lower_to_wgsl::schedules::cooperate::Team;
-use crate::lower_to_wgsl::schedules::{Launch, Schedule, power_of_two_above, tuned_workgroup_size, typical};
+use crate::lower_to_wgsl::schedules::{
+    Launch, Schedule, plain_workgroup_size, power_of_two_above, tuned_workgroup_size, typical,
+};
 
 /// How many steps of a product, and how many keys' values, are loaded together, to hide the wait for memory.
 const STEPS_TOGETHER: i64 = 16;
@@ -29,7 +31,7 @@ pub(super) struct Single {
 
 impl Single {
     pub fn new(problem: Problem, target: &Target, choices: Choices<'_>) -> Self {
-        let size = tuned_workgroup_size(target, choices);
+        let size = tuned_workgroup_size(plain_workgroup_size(target), target, choices);
         Self { lanes: power_of_two_above(typical(&problem.columns.ceil_div(RUN))).min(size), size, problem }
     }
 }

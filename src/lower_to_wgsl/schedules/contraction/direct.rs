@@ -143,7 +143,21 @@ impl Direct {
             let streamed = self.problem.load(kernel, self.held.other(), &points);
             for (group, values) in groups.iter().zip(streamed.chunks(steps.len().max(1))) {
                 for &sum in group {
-                    sums[sum] = self.add_products(kernel, sums[sum], values, held_by_sum[sum]);
+                    // Scaling the sum of a few products is cheaper than scaling each weight, unless many sums share it.
+                    let scaled = [
+                        (held_by_sum[sum], values, held_groups.len()),
+                        (values, held_by_sum[sum], streamed_groups.len()),
+                    ]
+                    .into_iter()
+                    .filter(|&(.., groups)| tile.len() / groups < steps.len() / 2)
+                    .find_map(|(weights, others, _)| Some((kernel.common_scale(weights)?, others)));
+                    sums[sum] = match scaled {
+                        Some(((codes, scale), others)) => {
+                            let products = dot_product(kernel, None, &codes, others).unwrap_or(scale);
+                            kernel.multiply_add(products, scale, Some(sums[sum]))
+                        }
+                        None => self.add_products(kernel, sums[sum], values, held_by_sum[sum]),
+                    };
                 }
             }
         }
@@ -154,7 +168,7 @@ impl Direct {
     fn add_products(&self, kernel: &mut Kernel<'_>, sum: Value, lhs: &[Value], rhs: &[Value]) -> Value {
         let is_apart = self.problem.is_deep && lhs.len() > 1;
         let first = (!is_apart).then_some(sum);
-        match lhs.iter().zip(rhs).fold(first, |partial, (&a, &b)| Some(kernel.multiply_add(a, b, partial))) {
+        match dot_product(kernel, first, lhs, rhs) {
             Some(products) if is_apart => kernel.add(sum, products),
             total => total.unwrap_or(sum),
         }
@@ -171,6 +185,11 @@ impl Direct {
         }
         groups
     }
+}
+
+/// The sum of `first`, if there is one, and of the products. `None` if that is no term at all.
+fn dot_product(kernel: &mut Kernel<'_>, first: Option<Value>, lhs: &[Value], rhs: &[Value]) -> Option<Value> {
+    lhs.iter().zip(rhs).fold(first, |partial, (&a, &b)| Some(kernel.multiply_add(a, b, partial)))
 }
 
 impl Schedule for Direct {

@@ -16,7 +16,7 @@ const SCALAR_LOAD: f64 = 3.9;
 const PADDING: f64 = 0.75;
 const MULTIPLY_ADD: f64 = 0.63;
 /// One step of unpacking or decoding a narrow element.
-const DECODE: f64 = 0.35;
+const DECODE: f64 = 0.55;
 /// Carrying one sum to the next iteration.
 const CARRY: f64 = 2.6;
 const ITERATION: f64 = 20.0;
@@ -140,9 +140,11 @@ impl Candidate<'_> {
         iteration += (iteration - CACHED_ITERATION).max(0.0) * UNCACHED;
 
         let blocks = |(position, axis): (usize, &Axis)| {
-            let blocks = axis.typical as f64 / (self.lanes(position) * self.tiles[position]) as f64;
-            // An unknown extent ends in the middle of a block, on average.
-            if axis.extent.as_constant().is_some() { blocks.ceil() } else { (blocks + 0.5).max(1.0) }
+            let block = self.lanes(position) * self.tiles[position];
+            // An unknown extent ends in the middle of a block, on average, but is often a multiple of a power of two.
+            let (blocks, waste) =
+                (axis.typical as f64 / block as f64, if block.count_ones() == 1 { 0.25 } else { 0.75 });
+            if axis.extent.as_constant().is_some() { blocks.ceil() } else { (blocks + waste).max(1.0) }
         };
         let workgroups: f64 = axes.iter().enumerate().map(blocks).product();
         let iterations = problem.typical_count(looped) as f64 / self.unroll as f64;
