@@ -10,7 +10,7 @@ use super::Device;
 use crate::Result;
 
 /// The most bytes in one `write_buffer`, and that uploads leave staged. Running out of staging memory loses the device.
-const UPLOAD_CHUNK: u64 = 32 << 20;
+const UPLOAD_CHUNK: u64 = 8 << 20;
 
 /// The size of the buffer for this many bytes. Kernels may read a whole vector at the end, and no binding is empty.
 pub fn padded(bytes: u64) -> u64 {
@@ -138,13 +138,18 @@ impl Device {
 
     /// Writes `data` to the start of `buffer`, submitting and waiting as often as it takes to bound staging memory.
     pub fn upload(&self, buffer: &Buffer, data: &[u8]) -> Result<()> {
+        self.upload_at(buffer, 0, data)
+    }
+
+    /// The same at a multiple of 4.
+    pub fn upload_at(&self, buffer: &Buffer, offset: u64, data: &[u8]) -> Result<()> {
         for (position, chunk) in (0..).zip(data.chunks(UPLOAD_CHUNK as usize)) {
             if self.staged_bytes.load(Ordering::Relaxed) >= UPLOAD_CHUNK {
                 self.submit(|_| ())?;
                 self.wait()?;
             }
             self.staged_bytes.fetch_add(chunk.len() as u64, Ordering::Relaxed);
-            self.write(buffer, position * UPLOAD_CHUNK, chunk)?;
+            self.write(buffer, offset + position * UPLOAD_CHUNK, chunk)?;
         }
         Ok(())
     }

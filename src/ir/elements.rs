@@ -157,6 +157,7 @@ impl Elements {
     }
 
     /// The element at a row-major position, or zero past the end.
+    #[inline]
     pub fn bits_at(&self, position: usize) -> u64 {
         match &self.storage {
             Storage::Splat(bits) => *bits,
@@ -232,9 +233,8 @@ pub(super) fn unpack(bytes: &[u8], position: usize, width: u32) -> u64 {
         32 => bytes.as_chunks().0.get(position).map(|&bytes| u32::from_le_bytes(bytes).into()),
         64 => bytes.as_chunks().0.get(position).map(|&bytes| u64::from_le_bytes(bytes)),
         _ => {
-            let per_byte = 8 / width as usize;
-            let shift = (position % per_byte) as u32 * width;
-            bytes.get(position / per_byte).map(|&byte| u64::from(byte >> shift) & ((1 << width) - 1))
+            let bit = position.saturating_mul(width as usize);
+            bytes.get(bit / 8).map(|&byte| u64::from(byte >> (bit % 8)) & ((1 << width) - 1))
         }
     };
     bits.unwrap_or(0)

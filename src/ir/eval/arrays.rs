@@ -2,8 +2,7 @@
 
 use rayon::prelude::*;
 
-use crate::ir::expr::{Atom, linearize};
-use crate::ir::{Contraction, Convolution, Elements, Expr, ScalarType, Transform, View};
+use crate::ir::{Contraction, Convolution, Elements, ScalarType, Transform};
 
 /// Calls `visit` on every index of `shape`, in row-major order.
 pub(super) fn for_each_index<E>(shape: &[usize], mut visit: impl FnMut(&[usize]) -> Result<(), E>) -> Result<(), E> {
@@ -29,88 +28,6 @@ pub(super) fn offsets(shape: &[usize], strides: &[usize]) -> Vec<usize> {
 
 pub(super) fn row_major_strides(shape: &[usize]) -> Vec<usize> {
     (0..shape.len()).map(|axis| shape[axis + 1..].iter().product()).collect()
-}
-
-/// An index expression with the terms of one variable looked up in tables. Packing weights is mostly this.
-struct Tabulated {
-    tables: Vec<Vec<i64>>,
-    rest: Expr,
-}
-
-impl Tabulated {
-    fn new(expr: &Expr, shape: &[usize]) -> Self {
-        let mut rest = expr.clone();
-        let tabulate = |(axis, &size): (usize, &usize)| {
-            let is_other_var = |atom: &Atom| matches!(atom, Atom::Var(var) if var.id as usize != axis);
-            let own: Expr =
-                rest.terms().iter().cloned().map(Expr::from).filter(|term| !term.any_atom(is_other_var)).sum();
-            rest = &rest - &own;
-            let mut index = vec![0; shape.len()];
-            let value_at = |digit| {
-                index[axis] = digit;
-                own.evaluate(&index, &|_| None).unwrap_or(0)
-            };
-            (0..size as i64).map(value_at).collect()
-        };
-        Self { tables: shape.iter().enumerate().map(tabulate).collect(), rest }
-    }
-
-    /// Writes the values at all the indices that start with `outer`, given the [`inner_sums`](Self::inner_sums).
-    fn values(&self, outer: &[usize], inner_sums: &[i64], values: &mut Vec<i64>) {
-        let base: i64 = self.tables.iter().zip(outer).map(|(table, &digit)| table[digit]).sum();
-        values.clear();
-        if let Some(constant) = self.rest.as_constant() {
-            return values.extend(inner_sums.iter().map(|sum| base + constant + sum));
-        }
-        let mut index: Vec<i64> = outer.iter().map(|&digit| digit as i64).collect();
-        let inner_shape: Vec<_> = self.tables[outer.len()..].iter().map(Vec::len).collect();
-        let Ok(()) = for_each_index::<std::convert::Infallible>(&inner_shape, |inner| {
-            index.truncate(outer.len());
-            index.extend(inner.iter().map(|&digit| digit as i64));
-            values.push(base + inner_sums[values.len()] + self.rest.evaluate(&index, &|_| None).unwrap_or(0));
-            Ok(())
-        });
-    }
-
-    /// What the axes from `first` on add, for each of their indices.
-    fn inner_sums(&self, first: usize) -> Vec<i64> {
-        self.tables[first..].iter().fold(vec![0], |outer, table| {
-            outer.iter().flat_map(|base| table.iter().map(move |part| base + part)).collect()
-        })
-    }
-}
-
-/// Applies a view that has no symbols.
-pub(super) fn view(view: &View, shape: Vec<usize>, source: &Elements, fill: u64) -> Elements {
-    const BLOCK: usize = 256;
-    if shape.contains(&0) {
-        return Elements::from_bits(source.element(), shape, []);
-    }
-    let outer_rank = (0..shape.len()).rfind(|&axis| shape[axis..].iter().product::<usize>() >= BLOCK).unwrap_or(0);
-    let tabulate = |expr: &Expr| {
-        let tabulated = Tabulated::new(expr, &shape);
-        (tabulated.inner_sums(outer_rank), tabulated)
-    };
-    let (position_sums, position) = tabulate(&linearize(&view.map, source.ty().shape()));
-    let conditions: Vec<_> =
-        view.valid.iter().map(|valid| (tabulate(&valid.value), valid.extent.constant_term())).collect();
-    let (outer_shape, outer_strides) = (&shape[..outer_rank], row_major_strides(&shape[..outer_rank]));
-    let mut tested = Vec::new();
-    let blocks = (0..outer_shape.iter().product()).flat_map(|block: usize| {
-        let outer: Vec<_> = outer_strides.iter().zip(outer_shape).map(|(stride, size)| block / stride % size).collect();
-        let mut positions = Vec::with_capacity(position_sums.len());
-        position.values(&outer, &position_sums, &mut positions);
-        let mut bits: Vec<u64> = positions.into_iter().map(|position| source.bits_at(position as usize)).collect();
-        for ((sums, condition), extent) in &conditions {
-            condition.values(&outer, sums, &mut tested);
-            bits.iter_mut()
-                .zip(&tested)
-                .filter(|(_, value)| !(0..*extent).contains(value))
-                .for_each(|(bits, _)| *bits = fill);
-        }
-        bits
-    });
-    Elements::from_bits(source.element(), shape.clone(), blocks)
 }
 
 pub(super) fn concat(axis: usize, shape: Vec<usize>, element: ScalarType, parts: &[&Elements]) -> Elements {
@@ -201,25 +118,46 @@ pub(super) fn convolve(window: &Convolution, shape: Vec<usize>, input: &Elements
 }
 
 pub(super) fn transform(Transform { axes, matrix }: &Transform, tensor: &Elements) -> Elements {
+    /// About this many elements are transformed together, which stay in a core's cache.
+    const BATCH: usize = 2048;
     let (element, mut shape) = (tensor.element(), tensor.shape().to_vec());
     let entries = |row: &Vec<u64>| {
         row.iter().map(|&bits| element.decode(bits)).enumerate().filter(|&(_, entry)| entry != 0.0).collect()
     };
     let rows: Vec<Vec<(usize, f64)>> = matrix.iter().map(entries).collect();
-    let mut values: Vec<f64> = tensor.iter().map(|bits| element.decode(bits)).collect();
-    for &axis in axes {
-        let inner: usize = shape[axis + 1..].iter().product();
-        let mut next = Vec::with_capacity(values.len() / shape[axis] * rows.len());
-        for block in values.chunks((shape[axis] * inner).max(1)) {
-            for row in &rows {
-                next.extend(
-                    (0..inner).map(|at| {
-                        row.iter().fold(0.0, |sum, &(column, entry)| sum + entry * block[column * inner + at])
-                    }),
-                );
-            }
-        }
-        (values, shape[axis]) = (next, rows.len());
+    axes.iter().for_each(|&axis| shape[axis] = rows.len());
+    if tensor.is_empty() || shape.contains(&0) {
+        return Elements::splat(element, shape, 0);
     }
-    Elements::from_bits(element, shape, values.into_iter().map(|value| element.encode(value)))
+
+    // The axes before the first that changes number independent blocks. A batch of those lies side by side in its last
+    // axis, so that the innermost loop is long.
+    let first = axes.iter().copied().min().unwrap_or(0);
+    let [read, written] = [tensor.shape(), &shape].map(|shape| shape[first..].iter().product::<usize>());
+    let (blocks, batch) = (tensor.len() / read, BATCH.div_ceil(read).next_multiple_of(8));
+    let transform_batch = |start: usize| {
+        let count = batch.min(blocks - start);
+        let mut sizes = [&tensor.shape()[first..], &[count]].concat();
+        let mut values = Vec::with_capacity(read * count);
+        for place in 0..read {
+            values.extend((start..start + count).map(|block| element.decode(tensor.bits_at(block * read + place))));
+        }
+        for axis in axes.iter().map(|axis| axis - first) {
+            let inner: usize = sizes[axis + 1..].iter().product();
+            let mut next = vec![0.0; values.len() / sizes[axis] * rows.len()];
+            let slabs = values.chunks(sizes[axis] * inner).flat_map(|slab| rows.iter().map(move |row| (slab, row)));
+            for (sums, (slab, row)) in next.chunks_mut(inner).zip(slabs) {
+                for &(column, entry) in row {
+                    sums.iter_mut().zip(&slab[column * inner..]).for_each(|(sum, value)| *sum += entry * value);
+                }
+            }
+            (values, sizes[axis]) = (next, rows.len());
+        }
+        let mut bits = Vec::with_capacity(values.len());
+        for block in 0..count {
+            bits.extend((0..written).map(|place| element.encode(values[place * count + block])));
+        }
+        bits
+    };
+    Elements::from_bits(element, shape, (0..blocks).step_by(batch).flat_map(transform_batch))
 }

@@ -4,6 +4,7 @@ mod arrays;
 mod attention;
 mod buffer;
 mod control;
+mod gather;
 mod host;
 mod kernel;
 mod order;
@@ -12,6 +13,7 @@ mod scalar;
 use rustc_hash::FxHashMap;
 
 use self::buffer::Buffers;
+use self::gather::Gather;
 use super::expr::{InRange, Symbol};
 use super::{
     Constant, Elements, Expr, Module, Op, OpKind, Reduction, Relation, ScalarOp, ScalarType, Type, Value, View,
@@ -150,6 +152,34 @@ impl<'m> Evaluator<'m> {
         self.datum(value).cloned()
     }
 
+    /// Gives `sink` the bytes of such a tensor as a buffer holds them, in parts, each with its offset.
+    ///
+    /// Packed weights are a view, which then goes to the device without ever being whole on the host.
+    pub(crate) fn stream_constant(
+        &mut self,
+        mut value: Value,
+        sink: impl Fn(u64, &[u8]) -> Result<()> + Sync,
+    ) -> Result<()> {
+        let module = self.module;
+        let producer = |value| module.producer(value).map(|op| (&module[op].kind, &module[op].operands[..]));
+        while let Some((OpKind::Precompute, &[inner])) = producer(value) {
+            value = inner;
+        }
+        if let Some((OpKind::View(view), operands)) = producer(value) {
+            let operands: Vec<_> =
+                operands.iter().map(|&operand| self.constant_expression(operand)).collect::<Result<_>>()?;
+            if let [Datum::Array(source), fill @ ..] = &operands[..] {
+                return self.gather(view, module.ty(value), source, fill)?.stream(sink);
+            }
+        }
+        sink(0, &self.constant_expression(value)?.into_elements(module.ty(value).element()).to_bytes())
+    }
+
+    fn gather(&self, view: &View, ty: &Type, source: &Elements, fill: &[Datum]) -> Result<Gather> {
+        let fill = fill.first().map_or(0, |fill| fill.bits_at(0));
+        Ok(Gather::new(&self.specialize(view)?, self.shape(ty)?, source.clone(), fill))
+    }
+
     fn datum(&self, value: Value) -> Result<&Datum> {
         self.values.get(&value).ok_or_else(|| Error::Run("a value is used before it is defined".into()))
     }
@@ -226,8 +256,7 @@ impl<'m> Evaluator<'m> {
                 }
             }
             (OpKind::View(view), [Datum::Array(source), fill @ ..]) => {
-                let fill = fill.first().map_or(0, |fill| fill.bits_at(0));
-                Datum::Array(arrays::view(&self.specialize(view)?, self.shape(result_type())?, source, fill))
+                Datum::Array(self.gather(view, result_type(), source, fill)?.elements())
             }
             (OpKind::Generate(_), _) => self.generate(op, operands)?,
             (OpKind::Concat(axis), _) => {

@@ -1,10 +1,12 @@
 //! Makes the flat program from bufferized IR.
 
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
+use super::kernel::Kernel;
 use super::{Action, Edge, ImportCall, Instruction, Program, Registers, Residents, Routine, Site};
 use crate::Result;
 use crate::ir::{Block, Constant, EntryRef, Location, MemorySpace, Module, Op, OpKind, Type, Value};
@@ -19,6 +21,7 @@ impl Program {
             residents,
             routines: FxHashMap::default(),
             entries: FxHashMap::default(),
+            kernels: FxHashMap::default(),
             constants: Vec::new(),
         };
         let (mut functions, mut main) = (Vec::new(), None);
@@ -49,6 +52,8 @@ struct Flattener<'m> {
     residents: &'m Residents,
     routines: FxHashMap<&'m str, usize>,
     entries: FxHashMap<(&'m str, &'m str), Op>,
+    /// The kernel of each entry so far, and where its assertions come from.
+    kernels: FxHashMap<Op, (Arc<Kernel>, Vec<Location>)>,
     /// The `seq.constant` ops so far.
     constants: Vec<Op>,
 }
@@ -158,19 +163,26 @@ impl Flattener<'_> {
         })
     }
 
-    fn site(&self, name: &EntryRef, location: &Location) -> Result<Arc<Site>> {
+    fn site(&mut self, name: &EntryRef, location: &Location) -> Result<Arc<Site>> {
         let module = self.module;
         let found = self.entries.get(&(&*name.executable, &*name.entry)).map(|&op| (op, &module[op].kind));
         let Some((op, OpKind::Entry(entry))) = found else {
             return Err(location.invalid(format!("there is no kernel @{}::@{}", name.executable, name.entry)));
         };
-        let assertions = module.walk(op).into_iter().filter(|&op| matches!(module[op].kind, OpKind::Assert(_)));
+        let (kernel, assertions) = match self.kernels.entry(op) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => {
+                let assertions = module.walk(op).into_iter().filter(|&op| matches!(module[op].kind, OpKind::Assert(_)));
+                let locations = assertions.map(|op| module[op].location.clone()).collect();
+                new.insert((self.residents.kernel(module, op)?, locations)).clone()
+            }
+        };
         Ok(Arc::new(Site {
-            kernel: self.residents.kernel(module, op)?,
+            kernel,
             entry: entry.clone(),
             arguments: module.types(&module[module.body(op)].arguments),
             location: location.clone(),
-            assertions: assertions.map(|op| module[op].location.clone()).collect(),
+            assertions,
         }))
     }
 }

@@ -8,7 +8,7 @@ use super::fingerprint::Fingerprint;
 use super::kernel::Kernel;
 use crate::Result;
 use crate::hal::{Buffer, Device, lock};
-use crate::ir::eval::{Datum, Evaluator};
+use crate::ir::eval::Evaluator;
 use crate::ir::{Module, Op, Value};
 use crate::sequencer::host::LARGEST_BUFFER;
 
@@ -55,10 +55,8 @@ impl Residents {
         }
         self.constants.get_or_make(Fingerprint::of_constant(module, value), || {
             let buffer = self.device.buffer(ty.static_bytes().unwrap_or_default())?;
-            let Datum::Array(elements) = Evaluator::new(module).constant_expression(value)? else {
-                return Err(location.invalid("seq.constant takes a tensor"));
-            };
-            self.device.upload(&buffer, &elements.to_bytes())?;
+            Evaluator::new(module)
+                .stream_constant(value, |offset, part| self.device.upload_at(&buffer, offset, part))?;
             Ok(buffer)
         })
     }
