@@ -56,6 +56,7 @@ pub fn run(Args { runs, json, trial }: Args) -> Result<()> {
     let (runs, median_ms, statistics, adapter) = (times.len(), median_ms(times), session.statistics(), gpu.info().name);
     let mut out = stdout().lock();
     if json {
+        let allocator = gpu.device().generate_allocator_report();
         let report = serde_json::json!({
             "adapter": adapter,
             "first_ms": first_ms,
@@ -64,6 +65,8 @@ pub fn run(Args { runs, json, trial }: Args) -> Result<()> {
             "dispatches": statistics.dispatches,
             "pipelines": statistics.pipelines,
             "device_bytes": statistics.device_bytes,
+            "allocated_bytes": allocator.as_ref().map(|report| report.total_allocated_bytes),
+            "reserved_bytes": allocator.as_ref().map(|report| report.total_reserved_bytes),
         });
         return Ok(writeln!(out, "{report}")?);
     }
