@@ -3,6 +3,7 @@
 //! Every call that can fail runs inside error scopes, so the handlers of a device that an app lent us are never used.
 
 mod adapter;
+mod bind_groups;
 mod buffer;
 mod commands;
 mod device;
@@ -18,6 +19,7 @@ mod uploads;
 mod verdicts;
 
 pub use adapter::{adapters, adopt, device_descriptor, open};
+pub use bind_groups::BindGroups;
 pub use buffer::{Buffer, Span, padded};
 pub use commands::{CommandList, Commands};
 pub use device::{Device, lock};

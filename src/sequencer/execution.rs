@@ -34,8 +34,13 @@ impl Execution {
     }
 
     /// How many of the plan's steps are left.
-    pub(super) fn remaining(&self) -> usize {
+    pub fn remaining(&self) -> usize {
         self.plan.commands.len() - self.encoded
+    }
+
+    /// Whether all of the plan is submitted, so that only the device can bring the run further.
+    pub fn is_waiting(&self) -> bool {
+        self.readback.is_some()
     }
 
     /// Writes the host's inputs straight to their buffers, which is right only if the next submit is this run's.

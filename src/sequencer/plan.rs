@@ -118,7 +118,7 @@ impl Plan {
 
     /// The device memory that is this plan's alone.
     pub fn bytes(&self) -> u64 {
-        self.commands.parameter_bytes + self.staged.as_ref().map_or(0, Buffer::bytes)
+        self.staged.as_ref().map_or(0, Buffer::bytes)
     }
 
     /// Runs the commands, and times each kernel.

@@ -5,6 +5,7 @@
 
 use std::sync::{Arc, Weak};
 
+use rustc_hash::{FxHashMap, FxHashSet};
 use wgpu::BufferUsages;
 
 use super::host::{Address, Command, Output, Segment, Slots, Store};
@@ -116,79 +117,102 @@ impl Ports {
     /// Makes `segment`, which is a whole run, use these tensors in the place of slots.
     pub(super) fn bind(&self, segment: &mut Segment, slots: &mut Slots) {
         let buffers: Vec<_> = self.bindable().collect();
+        if buffers.iter().all(Option::is_none) {
+            return;
+        }
         let (inputs, sinks) = buffers.split_at(self.inputs.len());
-        let mut vacated = Vec::new();
+        let writers = writers(&segment.commands);
+        let mut moves = Moves::default();
         for port in (0..inputs.len()).filter(|&port| inputs[port].is_some()) {
             let Some(store @ Store::Slot(slot)) = segment.inputs[port] else { continue };
             let is_result = segment.reads.iter().any(|(address, _)| address.store == store);
-            if !is_result && !segment.commands.iter().any(|command| writes(command, store)) {
-                replace(segment, 0, store, Store::Port(port));
-                segment.inputs[port] = Some(Store::Port(port));
-                vacated.push(slot);
+            if !is_result && !writers.contains_key(&slot) {
+                moves.insert(slot, (0, port));
             }
         }
         let on_device = segment.outputs.iter().flatten().enumerate().filter(|(_, output)| output.data.is_none());
-        for (read, output) in on_device.map(|(output, _)| output).enumerate().collect::<Vec<_>>() {
-            let (Some(sink), store @ Store::Slot(slot)) = (sinks[output], segment.reads[read].0.store) else {
-                continue;
-            };
+        for ((output, _), (address, _)) in on_device.zip(&segment.reads) {
+            let (Some(sink), Store::Slot(slot)) = (sinks[output], address.store) else { continue };
             let Some(&born) = segment.births.get(&slot) else { continue };
+            let writers = writers.get(&slot).into_iter().flatten().copied().filter(|&position| position >= born);
             let aliases = (0..inputs.len()).filter(|&port| inputs[port].is_some_and(|input| Arc::ptr_eq(input, sink)));
             match aliases.collect::<Vec<_>>()[..] {
-                _ if segment.inputs.contains(&Some(store)) => continue,
+                _ if moves.contains_key(&slot) || segment.inputs.contains(&Some(address.store)) => continue,
                 [] => {}
-                [port] if self.drop_carried_bytes(&mut segment.commands, born, port, store) => {}
+                [port] => match (segment.inputs[port], &self.inputs[port]) {
+                    (Some(Store::Slot(past)), Input::Device(input))
+                        if moves.contains_key(&past)
+                            && drop_carried_bytes(&mut segment.commands, writers, past, input.span().bytes) => {}
+                    _ => continue,
+                },
                 _ => continue,
             }
-            replace(segment, born, store, Store::Port(inputs.len() + output));
-            vacated.push(slot);
+            moves.insert(slot, (born, inputs.len() + output));
         }
-        let mut used: Vec<_> = segment.commands.iter_mut().flat_map(stores).map(|store| *store).collect();
-        used.extend(segment.reads.iter().map(|(address, _)| address.store));
-        vacated.into_iter().filter(|&slot| !used.contains(&Store::Slot(slot))).for_each(|slot| slots.discard(slot));
+        let still_used = apply(&moves, segment);
+        moves.keys().filter(|slot| !still_used.contains(slot)).for_each(|&slot| slots.discard(slot));
     }
+}
 
-    /// If all that `result` gets is the input at `port` and then more bytes, empties the copy of the input, so that the
-    /// two can share a buffer. This is how a cache grows in place.
-    fn drop_carried_bytes(&self, commands: &mut [Command], born: usize, port: usize, result: Store) -> bool {
-        let Input::Device(input) = &self.inputs[port] else { return false };
-        let (kept, input) = (input.span().bytes, Store::Port(port));
-        let appends = |command: &Command| matches!(command, Command::Copy { from, to, .. } if from.store != input && to.offset >= kept);
-        let mut others = commands[born..].iter_mut().filter(|command| writes(command, result) && !appends(command));
-        match (others.next(), others.next()) {
-            (
-                Some(Command::Copy { from: Address { store, offset: 0 }, to: Address { offset: 0, .. }, bytes }),
-                None,
-            ) if *store == input => {
-                *bytes = 0;
-                true
+/// For some slots, the command from which on a port takes their place, and that port.
+type Moves = FxHashMap<usize, (usize, usize)>;
+
+/// The positions of the commands that write each slot.
+fn writers(commands: &[Command]) -> FxHashMap<usize, Vec<usize>> {
+    let mut writers = FxHashMap::<_, Vec<_>>::default();
+    for (position, command) in commands.iter().enumerate() {
+        let mut note = |store| {
+            if let Store::Slot(slot) = store {
+                writers.entry(slot).or_default().push(position);
             }
-            _ => false,
+        };
+        match command {
+            Command::Copy { to, .. } | Command::Fill { to, .. } => note(to.store),
+            Command::Dispatch(launch) => {
+                let bound = launch.bindings.iter().zip(&launch.site.entry.access);
+                bound.filter(|(_, access)| **access == Access::Write).for_each(|((store, _), _)| note(*store));
+            }
         }
     }
+    writers
 }
 
-fn writes(command: &Command, store: Store) -> bool {
-    match command {
-        Command::Copy { to, .. } | Command::Fill { to, .. } => to.store == store,
-        Command::Dispatch(launch) => {
-            let mut bound = launch.bindings.iter().zip(&launch.site.entry.access);
-            bound.any(|((bound, _), access)| (*bound, *access) == (store, Access::Write))
+/// If all that `writers` put in a result is the `kept` bytes of the slot `past` and then more bytes, empties the copy
+/// of the former, so that the two can share a buffer. This is how a cache grows in place.
+fn drop_carried_bytes(commands: &mut [Command], writers: impl Iterator<Item = usize>, past: usize, kept: u64) -> bool {
+    let past = Store::Slot(past);
+    let appends = |&position: &usize| matches!(commands[position], Command::Copy { from, to, .. } if from.store != past && to.offset >= kept);
+    let &[only] = &writers.filter(|position| !appends(position)).collect::<Vec<_>>()[..] else { return false };
+    match &mut commands[only] {
+        Command::Copy { from: Address { store, offset: 0 }, to: Address { offset: 0, .. }, bytes }
+            if *store == past =>
+        {
+            *bytes = 0;
+            true
+        }
+        _ => false,
+    }
+}
+
+/// Makes `moves` throughout `segment`. Gives those of their slots that earlier commands still use.
+fn apply(moves: &Moves, segment: &mut Segment) -> FxHashSet<usize> {
+    let mut still_used = FxHashSet::default();
+    let mut visit = |position: usize, store: &mut Store| {
+        let Store::Slot(slot) = *store else { return };
+        match moves.get(&slot) {
+            Some(&(first, port)) if position >= first => *store = Store::Port(port),
+            Some(_) => _ = still_used.insert(slot),
+            None => {}
+        }
+    };
+    segment.inputs.iter_mut().flatten().for_each(|store| visit(0, store));
+    for (position, command) in segment.commands.iter_mut().enumerate() {
+        match command {
+            Command::Copy { from, to, .. } => [from, to].into_iter().for_each(|at| visit(position, &mut at.store)),
+            Command::Fill { to, .. } => visit(position, &mut to.store),
+            Command::Dispatch(launch) => launch.bindings.iter_mut().for_each(|(store, _)| visit(position, store)),
         }
     }
-}
-
-fn stores(command: &mut Command) -> Vec<&mut Store> {
-    match command {
-        Command::Copy { from, to, .. } => vec![&mut from.store, &mut to.store],
-        Command::Fill { to, .. } => vec![&mut to.store],
-        Command::Dispatch(launch) => launch.bindings.iter_mut().map(|(store, _)| store).collect(),
-    }
-}
-
-/// Puts `new` for `old` in the commands from `first` on, and in the reads.
-fn replace(segment: &mut Segment, first: usize, old: Store, new: Store) {
-    let reads = segment.reads.iter_mut().map(|(address, _)| &mut address.store);
-    let all = segment.commands[first..].iter_mut().flat_map(stores).chain(reads);
-    all.filter(|store| **store == old).for_each(|store| *store = new);
+    segment.reads.iter_mut().for_each(|(address, _)| visit(usize::MAX, &mut address.store));
+    still_used
 }

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use rustc_hash::FxHashSet;
 
 use super::host::{Argument, Interpreter, Output, Stop};
 use super::pool::Pool;
 use super::ports::Residence;
 use super::status::Status;
 use super::{Execution, Plan, Ports, Program, Recent, Sink};
-use crate::hal::{Buffer, CommandList, Device, Readback, Uploads};
+use crate::hal::{BindGroups, Buffer, CommandList, Device, Readback, Uploads};
 use crate::options::Import;
 use crate::{Error, Options, Result, Tensor};
 
@@ -26,6 +27,7 @@ pub struct Runner {
     pool: Pool,
     status: Status,
     plans: Recent<(Vec<Argument>, Residence), Arc<Plan>, PLANS>,
+    groups: BindGroups,
     /// The staging buffer of the last readback.
     staging: Option<Buffer>,
     uploads: Uploads,
@@ -42,6 +44,7 @@ impl Runner {
             pool: Pool::new(device.clone()),
             status: Status::new(&device)?,
             plans: Recent::default(),
+            groups: BindGroups::default(),
             staging: None,
             uploads: Uploads::default(),
             is_midway: false,
@@ -53,11 +56,14 @@ impl Runner {
     pub fn bytes(&self) -> u64 {
         let buffers = self.staging.iter().chain([&self.status.buffer]).map(Buffer::bytes);
         let plans = self.plans.values().map(|plan| plan.bytes());
-        buffers.chain(plans).sum::<u64>() + self.pool.bytes() + self.uploads.bytes()
+        let parameters: FxHashSet<_> = self.plans.values().flat_map(|plan| plan.commands.parameters()).collect();
+        let parameters = parameters.into_iter().map(wgpu::Buffer::size);
+        buffers.chain(plans).chain(parameters).sum::<u64>() + self.pool.bytes() + self.uploads.bytes()
     }
 
-    /// Forgets a run that was left midway, so that the next is not blamed for what failed in it.
-    pub fn abandon(&mut self) -> Result<()> {
+    /// Comes before each run. It forgets one that was left midway, so that the next is not blamed for what failed in it.
+    pub fn make_way(&mut self) -> Result<()> {
+        self.groups.age();
         if std::mem::take(&mut self.is_midway) { self.clear_status() } else { Ok(()) }
     }
 
@@ -99,9 +105,10 @@ impl Runner {
         }
         let slots = interpreter.slots().back(&mut self.pool);
         if std::mem::take(&mut self.pool.has_replaced) {
-            self.plans = Recent::default();
+            (self.plans, self.groups) = Default::default();
         }
-        let (list, program) = (CommandList::new(&self.device, self.slice), interpreter.program().clone());
+        let (list, program) =
+            (CommandList::new(&self.device, &mut self.groups, self.slice), interpreter.program().clone());
         Ok(Arc::new(Plan::new(list, program, segment, &slots?, ports, &mut self.status)?))
     }
 

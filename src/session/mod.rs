@@ -22,6 +22,10 @@ use crate::onnx::ImportError;
 use crate::sequencer::{Execution, Ports, Program, Runner, Sink, Stop};
 use crate::{DispatchTime, Error, Options, Result, TensorInfo};
 
+/// A run that blocks submits a long plan in batches, so that the device works while the host encodes. They double from
+/// this many commands.
+const FIRST_BATCH: usize = 64;
+
 /// A model on a device, with the memory for one run at a time. It runs inputs of any sizes that the model allows.
 pub struct Session {
     deployment: Arc<Deployment>,
@@ -135,7 +139,7 @@ impl Session {
     /// Checks `bindings`, and plans a run. Only compiling a new program uploads weights, which may submit.
     fn begin(&mut self, bindings: &Bindings, may_upload: bool) -> Result<Run> {
         self.current = None;
-        self.runner.abandon()?;
+        self.runner.make_way()?;
         self.plan(self.ports(bindings)?, Pinning::Fixed, may_upload)
     }
 
@@ -191,11 +195,16 @@ impl Session {
     }
 
     fn finish(&mut self, run: &mut Run) -> Result<Outputs> {
+        let mut batch = FIRST_BATCH;
         loop {
-            if let Some(outputs) = self.advance(run, usize::MAX)? {
+            let commands = if run.execution.remaining() < 2 * batch { usize::MAX } else { batch };
+            if let Some(outputs) = self.advance(run, commands)? {
                 return Ok(outputs);
             }
-            self.deployment.device.wait()?;
+            match run.execution.is_waiting() {
+                true => self.deployment.device.wait()?,
+                false => batch = (2 * batch).min(run.execution.plan.commands.len()).max(FIRST_BATCH),
+            }
         }
     }
 }
