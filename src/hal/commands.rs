@@ -48,8 +48,8 @@ impl<'d> CommandList<'d> {
     pub fn dispatch(
         &mut self,
         pipeline: &Pipeline,
-        storage: &[(wgpu::Buffer, u64)],
-        words: &[u32],
+        storage: impl IntoIterator<Item = (wgpu::Buffer, u64)>,
+        words: impl IntoIterator<Item = u32>,
         grid: [u32; 3],
     ) -> Result<()> {
         let mut room = self.slice;
@@ -59,19 +59,23 @@ impl<'d> CommandList<'d> {
             most
         });
         let counts = [0, 1, 2].map(|axis| u64::from(grid[axis].div_ceil(most[axis])));
-        if counts.into_iter().fold(1, u64::saturating_mul) > LARGEST_SPLIT {
+        let count = counts.into_iter().fold(1, u64::saturating_mul);
+        if count > LARGEST_SPLIT {
             return Err(Error::Device(format!("a grid of {grid:?} workgroups is more than the device can run")));
         }
+        let mut words: SmallVec<_> = [0; 3].into_iter().chain(words).collect();
+        words.resize(words.len().next_multiple_of(4), 0);
+        let arguments = Arguments { layout: pipeline.layout.clone(), storage: storage.into_iter().collect(), words };
         let starts = |axis: usize| (0..grid[axis]).step_by(most[axis] as usize);
-        for first in starts(2).flat_map(|z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z]))) {
-            let mut words: SmallVec<_> = first.iter().chain(words).copied().collect();
-            words.resize(words.len().next_multiple_of(4), 0);
+        let firsts = starts(2).flat_map(|z| starts(1).flat_map(move |y| starts(0).map(move |x| [x, y, z])));
+        for (first, mut arguments) in firsts.zip(std::iter::repeat_n(arguments, count as usize)) {
+            arguments.words[..3].copy_from_slice(&first);
             self.steps.push(Step::Dispatch {
                 pipeline: pipeline.raw.clone(),
                 group: self.arguments.len(),
                 grid: [0, 1, 2].map(|axis| most[axis].min(grid[axis] - first[axis])),
             });
-            self.arguments.push(Arguments { layout: pipeline.layout.clone(), storage: storage.into(), words });
+            self.arguments.push(arguments);
         }
         Ok(())
     }

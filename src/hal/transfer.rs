@@ -72,7 +72,7 @@ impl CommandList<'_> {
         let (device, code) = (self.device, COPY_BYTES);
         let pipeline = compiled(device, &device.byte_pipelines.copy, "copy_bytes", code, &[false, true])?;
         let words = [to.offset, to.bytes, from.offset].map(|word| word as u32);
-        self.dispatch(pipeline, &[from.binding(), to.binding()], &words, to.grid())
+        self.dispatch(pipeline, [from.binding(), to.binding()], words, to.grid())
     }
 
     /// Fills `target` with the little-endian bytes of `pattern`, over and over.
@@ -87,7 +87,7 @@ impl CommandList<'_> {
             let pipeline = compiled(device, &device.byte_pipelines.fill, "fill_bytes", code, &[true])?;
             let pattern = pattern.rotate_right(8 * (part.position % 8) as u32);
             let words = [part.offset, part.bytes, pattern, pattern >> 32].map(|word| word as u32);
-            self.dispatch(pipeline, &[part.binding()], &words, part.grid())?;
+            self.dispatch(pipeline, [part.binding()], words, part.grid())?;
         }
         Ok(())
     }

@@ -75,7 +75,7 @@ impl Plan {
             Store::Staged => staged.as_ref().unwrap_or(&no_bytes),
         };
         let span = |address: Address, bytes| buffer(address.store).span(address.offset, bytes);
-        let mut launches = Vec::new();
+        let mut launches = Vec::with_capacity(segment.commands.len());
         for command in segment.commands {
             match command {
                 Command::Copy { from, to, bytes } => list.copy(&span(from, bytes), buffer(to.store), to.offset)?,
@@ -93,8 +93,8 @@ impl Plan {
                             buffer(store).bindings(bytes, binding.bound_pieces(page))
                         });
                         let status = status.buffer.bindings(4, 0..(!kernel.assertions.is_empty()).into());
-                        let words = [&words[..], pages.map(|_| page).as_slice()].concat();
-                        list.dispatch(&kernel.pipeline, &pieces.chain(status).collect::<Vec<_>>(), &words, *grid)?;
+                        let words = words.iter().copied().chain(pages.map(|_| page));
+                        list.dispatch(&kernel.pipeline, pieces.chain(status), words, *grid)?;
                     }
                     launches.push((launch, start..list.position()));
                 }

@@ -30,6 +30,9 @@ impl Status {
 
     /// The `code_base` for a dispatch at `site` of a kernel with these assertions.
     pub fn code_base(&mut self, site: &Site, assertions: &[String]) -> u32 {
+        if assertions.is_empty() {
+            return 0;
+        }
         let message = |(position, assertion): (usize, &String)| {
             let own = site.assertions.get(position).filter(|location| **location != Location::Unknown);
             format!("{}: {assertion}", own.unwrap_or(&site.location))

@@ -196,3 +196,35 @@ fn store(bytes: &mut [u8], position: usize, width: usize, bits: u64) {
         bytes[byte..][..width / 8].copy_from_slice(&bits.to_le_bytes()[..width / 8]);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use super::*;
+    use crate::ir::ScalarType;
+
+    /// The sizes are odd, so that a part starts in the middle of a row, and a row in the middle of a byte.
+    #[test]
+    fn a_view_of_several_parts_is_right_whole_and_streamed_at_every_width() {
+        for element in [ScalarType::I1, ScalarType::I4, ScalarType::F16, ScalarType::F32, ScalarType::I64] {
+            let (rows, columns) = (301, (PART * 8 / element.storage_bits() as usize / 200) | 1);
+            let mut random = fastrand::Rng::with_seed(0);
+            let source = Elements::from_bits(element, [rows, columns], std::iter::repeat_with(|| random.u64(..)));
+            let shape = vec![columns, rows + 2];
+            let transposed =
+                View::new(Elements::splat(element, &shape[..], 0).ty().shape(), |at| vec![&at[1] + -1, at[0].clone()]);
+            let gather = Gather::new(&transposed.padded(source.ty().shape()), shape.clone(), source.clone(), 1);
+            let at = |position: usize| [(position % shape[1]).wrapping_sub(1), position / shape[1]];
+            let expected = (0..).map(|position| source.get(&at(position)).unwrap_or(1));
+            let expected = Elements::from_bits(element, &shape[..], expected);
+
+            let parts = Mutex::new(std::collections::BTreeMap::new());
+            gather.stream(|offset, part| Ok(_ = parts.lock().unwrap().insert(offset, part.to_vec()))).unwrap();
+            let parts = parts.into_inner().unwrap();
+            assert!(parts.keys().eq(&[0, PART as u64]));
+            assert!(parts.into_values().flatten().eq(expected.to_bytes()), "{element}");
+            assert!(gather.elements() == expected, "{element}");
+        }
+    }
+}

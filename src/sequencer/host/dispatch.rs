@@ -19,7 +19,8 @@ impl Interpreter {
         }
         let grid = [0, 1, 2].map(|axis| (workload[axis] as u32).div_ceil(site.entry.tile[axis].max(1)));
         let cost = site.entry.cost.as_ref().and_then(|cost| cost.at(arguments));
-        let mut launch = Launch { site: site.clone(), bindings: Default::default(), words: Vec::new(), grid, cost };
+        let mut launch =
+            Launch { site: site.clone(), bindings: Default::default(), words: Default::default(), grid, cost };
         for (ty, &word) in site.arguments.iter().zip(arguments) {
             match ty {
                 Type::Scalar(ScalarType::I64 | ScalarType::F64) => {

@@ -49,7 +49,7 @@ pub struct Launch {
     /// Each binding, and how many bytes of it the kernel sees.
     pub bindings: SmallVec<[(Store, u64); 4]>,
     /// The bindings' dynamic sizes, and then the parameters.
-    pub words: Vec<u32>,
+    pub words: SmallVec<[u32; 8]>,
     pub grid: [u32; 3],
     /// Its operations and its bytes, if those are known.
     pub cost: Option<[u64; 2]>,

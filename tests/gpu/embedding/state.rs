@@ -71,7 +71,26 @@ fn a_cache_grows_in_place() {
 }
 
 #[test]
-fn so_do_two_caches_whose_equal_lengths_have_different_names() {
+fn a_longer_cache_needs_new_bind_groups_only_where_it_is_read() {
+    // Each product of the chain is a dispatch, and there are enough to be submitted in batches.
+    let chain: String = (0..200).map(|step| format!("x{} = MatMul(x{step}, swap)\n", step + 1)).collect();
+    let model = graph(
+        "x0: f32[1 2], swap: f32[2 2], past: f32[old 2] -> y: f32, present: f32",
+        &format!("{chain} present = Concat(past, x200, axis=0)\n y = ReduceSum(present)"),
+    );
+    let mut session = model.session_with(&APP.gpu, &Options::default().cache("past", "present", 0)).unwrap();
+    let (x, swap) = (floats(&[1, 2], [1, 2]), floats(&[2, 2], [0, 1, 1, 0]));
+    for length in 1..16 {
+        let run =
+            || assert_eq!(session.run([("x0", &x), ("swap", &swap)]).unwrap()["y"], floats(&[1, 1], [3 * length]));
+        let made = Calls::during(run).of(&["Device::create_bind_group "]).len();
+        assert!(session.statistics().dispatches > 200);
+        assert!(if length == 1 { made > 0 } else { length < 4 || made < 10 }, "{made} groups at length {length}");
+    }
+}
+
+#[test]
+fn two_caches_grow_in_place_although_their_equal_lengths_have_different_names() {
     let model = graph(
         "x: f32[1 2 1 4], k: f32[1 2 m 4], v: f32[1 2 n 4] -> y: f32, keys: f32, values: f32",
         "keys = Concat(k, x, axis=2)
