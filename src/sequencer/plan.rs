@@ -37,6 +37,8 @@ pub struct Plan {
     pub reads: Vec<Span>,
     /// The results, if the run ends here.
     pub outputs: Option<Vec<Output>>,
+    /// Whether it is the only segment of a run with inputs, in a program that calls no import: planning such a run has no effect.
+    pub is_whole_run: bool,
     /// Keeps the weights and the kernels that it binds shared with other programs.
     _program: Arc<Program>,
     /// Each dispatch, and its steps among the commands.
@@ -104,6 +106,7 @@ impl Plan {
             commands: list.finish()?,
             inputs: segment.inputs.iter().map(|store| store.map(|store| buffer(store).clone())).collect(),
             reads: segment.reads.iter().map(|&(address, bytes)| span(address, bytes)).collect(),
+            is_whole_run: !segment.inputs.is_empty() && segment.outputs.is_some() && !program.has_imports,
             outputs: segment.outputs,
             _program: program,
             launches,

@@ -4,6 +4,7 @@ mod bindings;
 mod deployment;
 mod interface;
 mod matrix_trial;
+mod next_token;
 mod outputs;
 mod recording;
 mod state;
@@ -98,6 +99,7 @@ impl Session {
             if let Some(outputs) = self.advance(&mut run, usize::MAX)? {
                 return Ok(outputs);
             }
+            self.plan_next_token(&run.execution);
             self.deployment.device.finished().await?;
         }
     }
@@ -202,7 +204,10 @@ impl Session {
                 return Ok(outputs);
             }
             match run.execution.is_waiting() {
-                true => self.deployment.device.wait()?,
+                true => {
+                    self.plan_next_token(&run.execution);
+                    self.deployment.device.wait()?;
+                }
                 false => batch = (2 * batch).min(run.execution.plan.commands.len()).max(FIRST_BATCH),
             }
         }

@@ -40,10 +40,13 @@ impl Program {
             }
         }
         let main = main.ok_or_else(|| Location::Unknown.invalid("there is no function @main to start at"))?;
-        let routines = functions.into_iter().map(|function| flattener.routine(function)).collect::<Result<_>>()?;
+        let routines: Vec<_> =
+            functions.into_iter().map(|function| flattener.routine(function)).collect::<Result<_>>()?;
         let upload = |&op: &Op| Ok((module.ty(module[op].operands[0]).clone(), residents.constant(module, op)?));
         let constants = flattener.constants.par_iter().with_max_len(1).map(upload).collect::<Result<_>>()?;
-        Ok(Self { routines, main, constants })
+        let mut code = routines.iter().flat_map(|routine| &routine.code);
+        let has_imports = code.any(|instruction| matches!(instruction.action, Action::CallImport(_)));
+        Ok(Self { routines, main, constants, has_imports })
     }
 }
 

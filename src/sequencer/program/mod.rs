@@ -26,6 +26,7 @@ pub struct Program {
     /// The routine that a run starts in, and its signature.
     pub(super) main: (usize, Arc<Function>),
     pub(super) constants: Vec<(Type, Arc<Buffer>)>,
+    pub(super) has_imports: bool,
 }
 
 /// A function.

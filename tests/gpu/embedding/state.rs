@@ -90,6 +90,26 @@ fn a_longer_cache_needs_new_bind_groups_only_where_it_is_read() {
 }
 
 #[test]
+fn the_next_token_is_planned_while_the_device_works() {
+    let model = graph(
+        "x: f32[1], mask: f32[all], past: f32[old] -> y: f32, present: f32",
+        "present = Concat(past, x, axis=0)\n masked = Mul(present, mask)\n y = ReduceSum(masked)",
+    );
+    let mut session = model.session_with(&APP.gpu, &Options::default().cache("past", "present", 0)).unwrap();
+    let mut length = 0;
+    let planned_ahead = |_: &usize| {
+        length += 1;
+        let inputs = [("x", &floats(&[1], [2])), ("mask", &counting(&[length as usize]))];
+        let calls =
+            Calls::during(|| assert_eq!(session.run(inputs).unwrap()["y"], floats(&[1], [length * (length + 1)])));
+        calls.of(&["Device::create_bind_group ", "Queue::submit"])[0].starts_with("Queue::submit")
+    };
+    // The others are the first few, and those around a move of the cache.
+    let hits = (0..64).filter(planned_ahead).count();
+    assert!(hits >= 50, "{hits}");
+}
+
+#[test]
 fn two_caches_grow_in_place_although_their_equal_lengths_have_different_names() {
     let model = graph(
         "x: f32[1 2 1 4], k: f32[1 2 m 4], v: f32[1 2 n 4] -> y: f32, keys: f32, values: f32",
