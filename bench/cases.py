@@ -7,6 +7,9 @@ import numpy as np
 
 Arrays: TypeAlias = dict[str, np.ndarray]
 
+# A file of this name marks a case of the zoo whose weights are random.
+SEEDED = "seeded"
+
 
 def finish_case(folder: Path, inputs: Arrays) -> None:
     """Writes the inputs and the expected outputs beside the folder's model."""

@@ -4,6 +4,7 @@
     make_decoders.py OUT_DIR [f32] [f16] [int4]
 
 Each OUT_DIR/NAME is a case of one decoding step after the prompt, with greedy.npz for `cargo bench --bench decode`.
+One that is there already is left alone.
 """
 
 import sys
@@ -15,10 +16,10 @@ import onnx
 import onnxruntime
 import torch
 from cases import Arrays, finish_case
-from make_zoo import SMOLLM2, export_smollm2
 from onnx import numpy_helper
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 from transformers import AutoTokenizer
+from zoo import SMOLLM2, smollm2_decode
 
 REQUEST = (
     "Write a long story about a lighthouse keeper who finds a map in a bottle. Describe the island, the weather and "
@@ -27,9 +28,13 @@ REQUEST = (
 TOKENS = 200
 
 
+def export_floats(path: Path, dtype: torch.dtype = torch.float32) -> None:
+    smollm2_decode(False, dtype).save(path)
+
+
 def export_int4(path: Path) -> None:
     """Blocks of 32 weights, in the matrix products and in the embedding."""
-    export_smollm2(path)
+    export_floats(path)
     model = onnx.load(path)
     # The quantiser takes only constants, and the last product reads the embedding through a Transpose.
     weights = {weight.name: weight for weight in model.graph.initializer}
@@ -43,8 +48,8 @@ def export_int4(path: Path) -> None:
 
 
 EXPORTS: dict[str, Callable[[Path], object]] = {
-    "f32": export_smollm2,
-    "f16": lambda path: export_smollm2(path, torch.float16),
+    "f32": export_floats,
+    "f16": lambda path: export_floats(path, torch.float16),
     "int4": export_int4,
 }
 
@@ -80,6 +85,8 @@ if __name__ == "__main__":
     prompt = AutoTokenizer.from_pretrained(SMOLLM2).apply_chat_template(chat, add_generation_prompt=True)["input_ids"]
     for name in sys.argv[2:] or EXPORTS:
         folder = Path(sys.argv[1]) / name
+        if (folder / "expected.npz").exists():
+            continue
         folder.mkdir(parents=True, exist_ok=True)
         EXPORTS[name](folder / "model.onnx")
         finish_case(folder, generate(folder, prompt))

@@ -21,11 +21,20 @@ class Gridloom:
     # Given to every subcommand, such as `--target gpu`.
     flags: list[str] = field(default_factory=list)
 
+    def words(self, subcommand: str, case: Path, *more: str | Path) -> list[str]:
+        words = [self.binary, subcommand, case / "model.onnx", "--input", case / "inputs.npz", *more, *self.flags]
+        return [str(word) for word in words]
+
+    def compile_flags(self) -> list[str]:
+        """Unlike the other subcommands, `compile` is not for the adapter unless it is told so."""
+        return self.flags if any(flag.startswith("--target") for flag in self.flags) else [*self.flags, "--target=auto"]
+
     def call(self, subcommand: str, case: Path, *more: str | Path) -> str:
         """Returns the standard output, or raises RuntimeError."""
-        words = [self.binary, subcommand, case / "model.onnx", "--input", case / "inputs.npz", *more, *self.flags]
         try:
-            done = subprocess.run([str(word) for word in words], capture_output=True, text=True, timeout=TIME_LIMIT_S)
+            done = subprocess.run(
+                self.words(subcommand, case, *more), capture_output=True, text=True, timeout=TIME_LIMIT_S
+            )
         except subprocess.TimeoutExpired:
             raise RuntimeError(f"over {TIME_LIMIT_S} s") from None
         if done.returncode:

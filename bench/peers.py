@@ -1,14 +1,14 @@
 #!/usr/bin/env python3
-"""Time other engines on a zoo model, on the Vulkan device that the loader finds.
+"""Times other engines on a case, on the Vulkan device that the loader finds.
 
-    peers.py CASE_DIR [PEER ...]
-
-Prints one JSON line per peer: `first_ms` (model file to first result, compilation included),
-`median_ms` (host inputs to host outputs, warm) and `error` (largest relative L2 error of an
-output), or `failed`. Each peer runs in f32, in its own process, with its fastest known settings.
-`ort-cpu` is native code and no GPU engine: on lavapipe it shows what the same cores can do.
+Prints one JSON line for each peer: `first_ms` (model file to first result, compilation included), `median_ms` (host
+inputs to host outputs, warm) and `error` (the largest relative L2 error of an output), or `failed`. Each peer runs in
+f32, in its own process, with its fastest known settings. `torch` is eager PyTorch on the module that a case of the zoo
+was exported from, with CUDA if there is a device for it. Without one, it is native code and no GPU engine, like
+`ort-cpu`: on lavapipe those show what the same cores can do.
 """
 
+import argparse
 import functools
 import json
 import os
@@ -25,7 +25,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from cases import Arrays
+from cases import SEEDED, Arrays
 
 SITE_PACKAGES = Path(sysconfig.get_path("purelib"))
 TIME_LIMIT_S = int(os.environ.get("PEER_TIME_LIMIT_S", 240))
@@ -39,6 +39,8 @@ class Engine:
     run: Callable[[], list[np.ndarray]]
     # Set for a peer that times itself.
     warm_ms: Callable[[], float] | None = None
+    # Set for a peer that chooses where it runs.
+    device: str | None = None
 
 
 def command(*words: str | Path, cwd: Path | None = None) -> str:
@@ -49,24 +51,33 @@ def command(*words: str | Path, cwd: Path | None = None) -> str:
 
 
 @functools.cache
-def ort_webgpu_device() -> Any:
+def open_ort_webgpu() -> tuple[Any, Any]:
+    """The device, and a session of one operator that keeps it open."""
     os.environ["ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"] = "1"
+    import onnx.parser
     import onnxruntime as ort
     import onnxruntime_ep_webgpu as webgpu
 
     ort.register_execution_provider_library("webgpu", webgpu.get_library_path())
-    return next(device for device in ort.get_ep_devices() if device.ep_name == webgpu.get_ep_name())
+    device = next(device for device in ort.get_ep_devices() if device.ep_name == webgpu.get_ep_name())
+    text = '<ir_version: 10, opset_import: ["": 21]> g (float[1] x) => (float[1] y) { y = Neg(x) }'
+    return device, ort_webgpu_session(device, onnx.parser.parse_model(text).SerializeToString(), cpu_fallback=True)
 
 
-def ort_webgpu(model: Path, inputs: Arrays, _scratch: Path, cpu_fallback: bool = True) -> Engine:
+def ort_webgpu_session(device: Any, model: Path | bytes, cpu_fallback: bool) -> Any:
     import onnxruntime as ort
 
     options = ort.SessionOptions()
     options.log_severity_level = 4
     options.add_session_config_entry("session.disable_cpu_ep_fallback", str(int(not cpu_fallback)))
-    options.add_provider_for_devices([ort_webgpu_device()], {"validationMode": "disabled", "enableRobustness": "0"})
+    options.add_provider_for_devices([device], {"validationMode": "disabled", "enableRobustness": "0"})
     session = ort.InferenceSession(model, options)
     assert "WebGpuExecutionProvider" in session.get_providers()
+    return session
+
+
+def ort_webgpu(model: Path, inputs: Arrays, _scratch: Path, cpu_fallback: bool = True) -> Engine:
+    session = ort_webgpu_session(open_ort_webgpu()[0], model, cpu_fallback)
     return Engine(lambda: session.run(None, inputs))
 
 
@@ -75,6 +86,24 @@ def ort_cpu(model: Path, inputs: Arrays, _scratch: Path) -> Engine:
 
     session = ort.InferenceSession(model, providers=["CPUExecutionProvider"])
     return Engine(lambda: session.run(None, inputs))
+
+
+def torch_eager(model: Path, inputs: Arrays, _scratch: Path) -> Engine:
+    import torch
+    from zoo import build
+
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    # By default cuDNN rounds a convolution's operands to 10 bits.
+    torch.backends.cudnn.conv.fp32_precision = "ieee"
+    torch.backends.cudnn.benchmark = True
+    module = build(model.parent.name, (model.parent / SEEDED).exists()).module.to(device)
+
+    def run() -> list[np.ndarray]:
+        with torch.inference_mode():
+            outputs = module(*(torch.from_numpy(value).to(device) for value in inputs.values()))
+            return [output.cpu().numpy() for output in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+    return Engine(run, device=device)
 
 
 def ncnn_vulkan(model: Path, inputs: Arrays, scratch: Path) -> Engine:
@@ -159,6 +188,7 @@ PEERS: dict[str, Callable[[Path, Arrays, Path], Engine]] = {
     "ncnn-vulkan": ncnn_vulkan,
     "iree-vulkan": iree_vulkan,
     "tinygrad-webgpu": tinygrad_webgpu,
+    "torch": torch_eager,
     "ort-cpu": ort_cpu,
 }
 
@@ -184,22 +214,25 @@ def check(outputs: list[np.ndarray], case: Path) -> float:
     return error
 
 
-def measure(case: Path, peer: str) -> dict[str, Any]:
+def measure(case: Path, peer: str, first_only: bool) -> dict[str, Any]:
     inputs = dict(np.load(case / "inputs.npz"))
+    if peer == "ort-webgpu":
+        # Gridloom's first result, which is compared with this one's, leaves out opening the device too.
+        open_ort_webgpu()
     with tempfile.TemporaryDirectory() as scratch:
         start = time.perf_counter()
         engine = PEERS[peer](case / "model.onnx", inputs, Path(scratch))
         outputs = engine.run()
-        first_ms = 1e3 * (time.perf_counter() - start)
-        error = check(outputs, case)
-        warm_ms = engine.warm_ms() if engine.warm_ms else median_ms(engine.run)
-    return {"first_ms": round(first_ms, 1), "median_ms": round(warm_ms, 3), "error": float(f"{error:.2g}")}
+        result: dict[str, Any] = {"first_ms": round(1e3 * (time.perf_counter() - start), 1)}
+        result["error"] = float(f"{check(outputs, case):.2g}")
+        if not first_only:
+            result["median_ms"] = round(engine.warm_ms() if engine.warm_ms else median_ms(engine.run), 3)
+    return result | {"peer": f"{peer}-{engine.device}" if engine.device else peer}
 
 
-def measure_in_child(case: Path, peer: str) -> dict[str, Any]:
-    done = subprocess.run(
-        ["timeout", str(TIME_LIMIT_S), sys.executable, __file__, "--child", case, peer], capture_output=True, text=True
-    )
+def measure_in_child(case: Path, peer: str, first_only: bool = False) -> dict[str, Any]:
+    words = [sys.executable, __file__, str(case), peer, "--child", *["--first-only"] * first_only]
+    done = subprocess.run(["timeout", str(TIME_LIMIT_S), *words], capture_output=True, text=True)
     results = [line for line in done.stdout.splitlines() if line.startswith("{")]
     if results:
         return dict(json.loads(results[-1]))
@@ -207,15 +240,16 @@ def measure_in_child(case: Path, peer: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 2:
-        sys.exit(__doc__)
-    if sys.argv[1] == "--child":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("case", type=Path)
+    parser.add_argument("peers", nargs="*", help=f"of {', '.join(PEERS)}; all by default")
+    parser.add_argument("--first-only", action="store_true", help="time no warm runs")
+    parser.add_argument("--child", action="store_true", help=argparse.SUPPRESS)
+    options = parser.parse_args()
+    case = options.case.resolve()
+    for peer in options.peers or PEERS:
         try:
-            result = measure(Path(sys.argv[2]), sys.argv[3])
+            result = (measure if options.child else measure_in_child)(case, peer, options.first_only)
         except Exception as problem:
             result = {"failed": f"{type(problem).__name__}: {problem}"[:240]}
-        print(json.dumps(result), flush=True)
-    else:
-        case = Path(sys.argv[1]).resolve()
-        for peer in sys.argv[2:] or PEERS:
-            print(json.dumps({"model": case.name, "peer": peer, **measure_in_child(case, peer)}), flush=True)
+        print(json.dumps({"model": case.name, "peer": peer, **result}), flush=True)

@@ -42,39 +42,46 @@ def export_classifier(name: str, path: Path) -> None:
     export(timm.create_model(name, pretrained=True), {"image": torch.zeros(1, 3, 224, 224)}, path)
 
 
-def export_smollm2(path: Path, dtype: torch.dtype = torch.float32) -> None:
-    """One step of decoding, for any number of new tokens after a cache of any length."""
-    from transformers import AutoModelForCausalLM, DynamicCache
+class DecodeStep(nn.Module):  # type: ignore[misc, unused-ignore]
+    """A causal language model whose cache is plain tensors: each layer's keys and then its values."""
 
-    class Step(nn.Module):  # type: ignore[misc, unused-ignore]
-        def __init__(self) -> None:
-            super().__init__()
-            self.model = AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=dtype)
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
 
-        def forward(
-            self, input_ids: torch.Tensor, attention_mask: torch.Tensor, position_ids: torch.Tensor, *past: torch.Tensor
-        ) -> tuple[torch.Tensor, ...]:
-            cache = DynamicCache()
-            for layer in range(len(past) // 2):
-                cache.update(past[2 * layer], past[2 * layer + 1], layer)
-            logits = self.model(input_ids, attention_mask, position_ids, cache, use_cache=True).logits
-            return logits, *(t for layer in cache.layers for t in (layer.keys, layer.values))
+    def forward(
+        self, input_ids: torch.Tensor, attention_mask: torch.Tensor, position_ids: torch.Tensor, *past: torch.Tensor
+    ) -> tuple[torch.Tensor, ...]:
+        from transformers import DynamicCache
 
-    step = Step()
-    config = step.model.config
+        cache = DynamicCache()
+        for layer in range(len(past) // 2):
+            cache.update(past[2 * layer], past[2 * layer + 1], layer)
+        logits = self.model(input_ids, attention_mask, position_ids, cache, use_cache=True).logits
+        return logits, *(t for layer in cache.layers for t in (layer.keys, layer.values))
+
+
+def decoder_inputs(model: Any, new: int, cached: int) -> dict[str, torch.Tensor]:
+    """Random inputs for a `DecodeStep`."""
+    config = model.config
     slots = [f"{layer}.{kind}" for layer in range(config.num_hidden_layers) for kind in ("key", "value")]
-    # The tracer would take a size of 0 or 1 to be fixed.
-    new, cached = 3, 8
     past = (1, config.num_key_value_heads, cached, config.head_dim)
-    inputs = {
-        "input_ids": torch.ones(1, new, dtype=torch.int64),
+    return {
+        "input_ids": torch.randint(config.vocab_size, (1, new)),
         "attention_mask": torch.ones(1, cached + new, dtype=torch.int64),
         "position_ids": torch.arange(cached, cached + new)[None],
-        **{f"past_key_values.{slot}": torch.zeros(past, dtype=dtype) for slot in slots},
+        **{f"past_key_values.{slot}": 0.5 * torch.randn(past, dtype=model.dtype) for slot in slots},
     }
+
+
+def export_decoder(model: Any, path: Path) -> None:
+    """One step of decoding, for any number of new tokens after a cache of any length."""
+    # The tracer would take a size of 0 or 1 to be fixed.
+    inputs = decoder_inputs(model, new=3, cached=8)
+    present = [name.replace("past_key_values", "present") for name in list(inputs)[3:]]
     free = torch.export.Dim.DYNAMIC
-    sizes = ({1: free}, {1: free}, {1: free}, tuple({2: free} for _ in slots))
-    export(step, inputs, path, ["logits", *(f"present.{slot}" for slot in slots)], dynamic_shapes=sizes)
+    sizes = ({1: free}, {1: free}, {1: free}, tuple({2: free} for _ in present))
+    export(DecodeStep(model), inputs, path, ["logits", *present], dynamic_shapes=sizes)
 
 
 def main() -> None:
@@ -91,8 +98,9 @@ def main() -> None:
         (folder / "labels.txt").write_text("\n".join(ImageNetInfo().label_descriptions()) + "\n", encoding="utf-8")
     else:
         from huggingface_hub import hf_hub_download
+        from transformers import AutoModelForCausalLM
 
-        export_smollm2(folder / "model.onnx")
+        export_decoder(AutoModelForCausalLM.from_pretrained(SMOLLM2, dtype=torch.float32), folder / "model.onnx")
         shutil.copyfile(hf_hub_download(SMOLLM2, "tokenizer.json"), folder / "tokenizer.json")
     print("Wrote", folder)
 
