@@ -5,7 +5,7 @@
 
 use std::sync::{Arc, Weak};
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use wgpu::BufferUsages;
 
 use super::host::{Address, Command, Output, Segment, Slots, Store};
@@ -149,8 +149,8 @@ impl Ports {
             }
             moves.insert(slot, (born, inputs.len() + output));
         }
-        let still_used = apply(&moves, segment);
-        moves.keys().filter(|slot| !still_used.contains(slot)).for_each(|&slot| slots.discard(slot));
+        apply(&moves, segment);
+        moves.keys().for_each(|&slot| slots.vacate(slot));
     }
 }
 
@@ -194,15 +194,12 @@ fn drop_carried_bytes(commands: &mut [Command], writers: impl Iterator<Item = us
     }
 }
 
-/// Makes `moves` throughout `segment`. Gives those of their slots that earlier commands still use.
-fn apply(moves: &Moves, segment: &mut Segment) -> FxHashSet<usize> {
-    let mut still_used = FxHashSet::default();
-    let mut visit = |position: usize, store: &mut Store| {
-        let Store::Slot(slot) = *store else { return };
-        match moves.get(&slot) {
-            Some(&(first, port)) if position >= first => *store = Store::Port(port),
-            Some(_) => _ = still_used.insert(slot),
-            None => {}
+fn apply(moves: &Moves, segment: &mut Segment) {
+    let visit = |position: usize, store: &mut Store| {
+        if let Store::Slot(slot) = store
+            && let Some(&(_, port)) = moves.get(slot).filter(|(first, _)| position >= *first)
+        {
+            *store = Store::Port(port);
         }
     };
     segment.inputs.iter_mut().flatten().for_each(|store| visit(0, store));
@@ -214,5 +211,4 @@ fn apply(moves: &Moves, segment: &mut Segment) -> FxHashSet<usize> {
         }
     }
     segment.reads.iter_mut().for_each(|(address, _)| visit(usize::MAX, &mut address.store));
-    still_used
 }

@@ -27,8 +27,9 @@ impl<K: PartialEq, V: Clone, const N: usize> Recent<K, V, N> {
         self.entries.push((key, value));
     }
 
-    pub fn retain(&mut self, keep: impl Fn(&K) -> bool) {
-        self.entries.retain(|(key, _)| keep(key));
+    /// Says whether it dropped any.
+    pub fn retain(&mut self, keep: impl Fn(&K) -> bool) -> bool {
+        self.entries.extract_if(.., |(key, _)| !keep(key)).count() > 0
     }
 
     pub fn values(&self) -> impl Iterator<Item = &V> {

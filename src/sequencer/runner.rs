@@ -69,7 +69,10 @@ impl Runner {
 
     /// The plan of an earlier run with the same arguments and device tensors, if it is still there.
     pub fn recall(&mut self, arguments: Vec<Argument>, ports: &Ports) -> Option<Arc<Plan>> {
-        self.plans.retain(|(_, residence)| residence.is_alive());
+        if self.plans.retain(|(_, residence)| residence.is_alive()) {
+            // They would keep the memory of a tensor that is gone.
+            self.groups = BindGroups::default();
+        }
         self.plans.get(&(arguments, ports.residence()))
     }
 

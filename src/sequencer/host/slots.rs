@@ -14,6 +14,8 @@ const SMALL: u64 = 4 << 10;
 #[derive(Default)]
 struct Slot {
     bytes: u64,
+    /// What it needed before its latest buffer.
+    earlier_bytes: u64,
     /// Its buffer in the pool. Until it has one, it can grow.
     pooled: Option<usize>,
 }
@@ -39,7 +41,8 @@ impl Slots {
             self.slots.push(Slot::default());
             self.slots.len() - 1
         });
-        self.slots[number].bytes = self.slots[number].bytes.max(bytes).max(1);
+        let slot = &mut self.slots[number];
+        (slot.earlier_bytes, slot.bytes) = (slot.bytes, slot.bytes.max(bytes).max(1));
         number
     }
 
@@ -56,9 +59,9 @@ impl Slots {
         self.free.push(number);
     }
 
-    /// Leaves a slot that no command uses after all without a buffer.
-    pub fn discard(&mut self, number: usize) {
-        self.slots[number].bytes = 0;
+    /// Takes back the room for a slot's latest buffer, which lives elsewhere after all.
+    pub fn vacate(&mut self, number: usize) {
+        self.slots[number].bytes = self.slots[number].earlier_bytes;
     }
 
     /// Ends a segment: gives the buffer of each slot that it uses, and returns those of free slots to the pool.

@@ -80,13 +80,14 @@ fn a_longer_cache_needs_new_bind_groups_only_where_it_is_read() {
     );
     let mut session = model.session_with(&APP.gpu, &Options::default().cache("past", "present", 0)).unwrap();
     let (x, swap) = (floats(&[1, 2], [1, 2]), floats(&[2, 2], [0, 1, 1, 0]));
-    for length in 1..16 {
+    let groups_made = |length: i32| {
         let run =
             || assert_eq!(session.run([("x0", &x), ("swap", &swap)]).unwrap()["y"], floats(&[1, 1], [3 * length]));
-        let made = Calls::during(run).of(&["Device::create_bind_group "]).len();
-        assert!(session.statistics().dispatches > 200);
-        assert!(if length == 1 { made > 0 } else { length < 4 || made < 10 }, "{made} groups at length {length}");
-    }
+        Calls::during(run).of(&["Device::create_bind_group "]).len()
+    };
+    let made: Vec<_> = (1..=32).map(groups_made).collect();
+    // The cache moves for the last time at length 17.
+    assert!(made[0] > 200 && made[18..].iter().all(|&count| count < 5), "{made:?}");
 }
 
 #[test]
