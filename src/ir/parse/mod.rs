@@ -6,6 +6,7 @@ mod elements;
 mod expr;
 mod generic;
 mod lexer;
+mod origin;
 mod own;
 mod structure;
 mod types;
@@ -20,6 +21,7 @@ use rustc_hash::FxHashMap;
 
 pub use self::compound::COMPOUND_OPS;
 use self::lexer::{Cursor, Mistake, Parsed, Token};
+use self::origin::Origin;
 use self::structure::Scopes;
 use super::verify::{Fault, find_fault};
 use super::{Attribute, Location, Module, Op};
@@ -123,13 +125,6 @@ impl std::ops::DerefMut for Parser<'_> {
     }
 }
 
-/// What `loc(..)` says that Gridloom keeps. Any other op is located where it stands in this text.
-enum Origin<'t> {
-    Nodes(Location),
-    Alias(&'t str),
-    Other,
-}
-
 impl<'t> Parser<'t> {
     fn top_level(&mut self) -> Parsed<()> {
         while self.token != Token::End {
@@ -192,37 +187,6 @@ impl<'t> Parser<'t> {
             Some(_) => self.fail(at, format!("{name} is defined twice")),
             None => Ok(()),
         }
-    }
-
-    /// An optional `loc(..)`.
-    fn origin(&mut self) -> Parsed<Origin<'t>> {
-        if !self.eat("loc") {
-            return Ok(Origin::Other);
-        }
-        let open = self.at;
-        self.expect("(")?;
-        let origin = match self.token {
-            Token::Alias => Origin::Alias(self.text),
-            _ if self.text == "fused" => self.fused_nodes()?.map_or(Origin::Other, Origin::Nodes),
-            _ => self.node()?.map_or(Origin::Other, Origin::Nodes),
-        };
-        self.seek(open);
-        self.skip_group("(", ")").map(|()| origin)
-    }
-
-    /// The node that a location names, unless it is of another kind, such as a place in a file.
-    fn node(&mut self) -> Parsed<Option<Location>> {
-        let name = (self.token == Token::String).then(|| self.string()).transpose()?;
-        Ok(name.filter(|_| self.text != ":").map(|name| Location::Node(name.into())))
-    }
-
-    /// The same for `fused[..]`, if all its parts are nodes.
-    fn fused_nodes(&mut self) -> Parsed<Option<Location>> {
-        if !(self.eat("fused") && self.eat("[")) {
-            return Ok(None);
-        }
-        let nodes: Option<_> = self.list(Self::node)?.into_iter().collect();
-        Ok(nodes.filter(|_| self.text == "]").map(Location::Fused))
     }
 
     /// One or more items, with commas between them.
