@@ -112,7 +112,7 @@ impl<'m> Builder<'m> {
         fold::fold_new(self.module, op)
     }
 
-    fn value(&mut self, kind: OpKind, operands: &[Value], element: Option<ScalarType>) -> Result<Value> {
+    pub(crate) fn value(&mut self, kind: OpKind, operands: &[Value], element: Option<ScalarType>) -> Result<Value> {
         let op = self.push_checked(kind, operands, element)?;
         Ok(self.folded(op)[0])
     }

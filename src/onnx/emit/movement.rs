@@ -1,4 +1,4 @@
-//! Moving elements without computing on them. All but `concat` and `take` are views, which cost no dispatch.
+//! Moving elements without computing on them. All but `concat` and the `take`s are views, which cost no dispatch.
 
 use super::Array;
 use crate::ir::expr::element_count;
@@ -137,6 +137,17 @@ impl<'e> Array<'e> {
         self.reindex_axis(axis, length, |digit| digit + start)
     }
 
+    /// Slices of these lengths, end to end along an axis.
+    pub fn split(self, axis: usize, lengths: &[Expr]) -> Vec<Self> {
+        let mismatch = || format!("axis {axis} of {self} cannot be split into parts of {lengths:?}");
+        self.emitter.agree(&self.size(axis), &lengths.iter().cloned().sum(), mismatch);
+        let part = |start: &mut Expr, length: &Expr| {
+            let next = &*start + length;
+            Some(self.slice(axis, std::mem::replace(start, next), length))
+        };
+        lengths.iter().scan(Expr::default(), part).collect()
+    }
+
     /// The slice at one position of an axis, without that axis.
     pub fn pick(self, axis: usize, position: impl Into<Expr>) -> Self {
         self.slice(axis, position, 1).squeeze(&[axis])
@@ -168,6 +179,20 @@ impl<'e> Array<'e> {
         self.emitter.generate(&replaced(&self.shape(), axis, indices.shape()), &[self, indices], |index, tensors| {
             let position = tensors[1].at(&index[picked.clone()]).position_in(&self.size(axis));
             tensors[0].at(&[&index[..axis], &[position], &index[picked.end..]].concat())
+        })
+    }
+
+    /// For each of `indices`, the element at its own position but along `axis`, where the index says.
+    pub fn take_along(self, axis: usize, indices: Self) -> Self {
+        let mismatch = || format!("{indices} cannot index {self}");
+        self.emitter.agree(&(self.rank() as i64).into(), &(indices.rank() as i64).into(), mismatch);
+        for other in (0..self.rank()).filter(|&other| other != axis) {
+            self.emitter.require_at_most(indices.size(other), self.size(other), mismatch);
+        }
+        self.emitter.generate(&indices.shape(), &[self, indices], |index, tensors| {
+            let position = tensors[1].at(index).position_in(&self.size(axis));
+            let digits = index.iter().enumerate().map(|(other, &digit)| if other == axis { position } else { digit });
+            tensors[0].at(&digits.collect::<Vec<_>>())
         })
     }
 }

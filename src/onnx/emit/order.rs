@@ -54,10 +54,9 @@ impl<'e> Array<'e> {
     }
 
     fn positions_by(self, kind: OpKind, shape: Vec<Expr>) -> Self {
-        let value = self.emitter.emit(
-            || Type::tensor(shape, ScalarType::I32),
-            |builder| builder.push_checked(kind, &[self.value], None).map(|op| builder.folded(op)[0]),
-        );
+        let value = self
+            .emitter
+            .emit(|| Type::tensor(shape, ScalarType::I32), |builder| builder.value(kind, &[self.value], None));
         self.emitter.array(Handle { value, unsigned: false })
     }
 

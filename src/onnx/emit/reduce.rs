@@ -1,6 +1,7 @@
 //! Reductions and sums of products.
 
 use super::Array;
+use crate::DType;
 use crate::ir::expr::element_count;
 use crate::ir::{Contraction, Expr, OpKind, Reduction, ScalarOp, Type};
 use crate::onnx::Result;
@@ -56,6 +57,34 @@ impl<'e> Array<'e> {
 
     pub fn mean(self, axes: &[usize]) -> Self {
         self.sum(axes) / &element_count(&axes.iter().map(|&axis| self.size(axis)).collect::<Vec<_>>())
+    }
+
+    /// The `p`-norm along `axes`.
+    pub fn norm(self, p: i64, axes: &[usize]) -> Self {
+        match p {
+            1 => self.abs().sum(axes),
+            2 => (self * self).sum(axes).sqrt(),
+            _ => self.abs().zip(ScalarOp::PowF, p).sum(axes).zip(ScalarOp::PowF, 1.0 / p as f64),
+        }
+    }
+
+    /// The least or the greatest element along `axes`, and the least of the `tags` (i32) where it is found.
+    /// As in NumPy, a NaN beats every number.
+    pub fn extreme(self, which: Combiner, axes: &[usize], tags: Self) -> [Self; 2] {
+        let identities = [self.identity(which), tags.identity(Combiner::Min)];
+        Self::reduce_together([self, tags.broadcast(&self.shape())], identities, axes, |[x, i], [y, j]| {
+            let beats = |a: Self, b: Self| {
+                let ahead = if which == Combiner::Min { a.less(b) } else { a.greater(b) };
+                if a.is_float() { ahead | (a.is_nan() & !b.is_nan()) } else { ahead }
+            };
+            let is_first = beats(x, y) | (!beats(y, x) & i.less(j));
+            [is_first.select(x, y), is_first.select(i, j)]
+        })
+    }
+
+    /// Each element's position along `axis`, as i32, ready to broadcast along the others.
+    pub fn positions(self, axis: usize) -> Self {
+        self.emitter.iota(&self.size(axis), DType::I32).along(axis, self.rank())
     }
 
     /// Reduces tensors of one shape at once. `combine` must not depend on order or grouping.

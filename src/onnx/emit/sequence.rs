@@ -206,12 +206,8 @@ impl<'e> Sequence<'e> {
 impl Array<'_> {
     /// This with the rows of `more` after its own, or with `more` as one row. In a loop it grows in place.
     fn append(self, more: Self) -> Self {
-        self.with_value(self.emitter.emit(
-            || self.ty(),
-            |builder| {
-                let op = builder.push_checked(OpKind::Append, &[self.value, more.value], None)?;
-                Ok(builder.folded(op)[0])
-            },
-        ))
+        self.with_value(
+            self.emitter.emit(|| self.ty(), |builder| builder.value(OpKind::Append, &[self.value, more.value], None)),
+        )
     }
 }

@@ -44,22 +44,6 @@ fn gather_elements(node: Node) -> Result<Array> {
     Ok(x.take_along(x.axis(node.get_or("axis", 0))?, indices))
 }
 
-impl Array<'_> {
-    /// For each of `indices`, the element at its own position but along `axis`, where the index says.
-    pub fn take_along(self, axis: usize, indices: Self) -> Self {
-        let mismatch = || format!("{indices} cannot index {self}");
-        self.emitter.agree(&(self.rank() as i64).into(), &(indices.rank() as i64).into(), mismatch);
-        for other in (0..self.rank()).filter(|&other| other != axis) {
-            self.emitter.require_at_most(indices.size(other), self.size(other), mismatch);
-        }
-        self.emitter.generate(&indices.shape(), &[self, indices], |index, tensors| {
-            let position = tensors[1].at(index).position_in(&self.size(axis));
-            let digits = index.iter().enumerate().map(|(other, &digit)| if other == axis { position } else { digit });
-            tensors[0].at(&digits.collect::<Vec<_>>())
-        })
-    }
-}
-
 fn gather_nd(node: Node) -> Result<Array> {
     let (x, indices, batch) = (node.input(0)?, node.input(1)?.at_least(1)?, node.get_or("batch_dims", 0) as usize);
     let outer = indices.rank() - 1;

@@ -142,7 +142,7 @@ fn mean_variance_norm(node: Node) -> Result<Array> {
 fn lp_norm(node: Node) -> Result<Array> {
     let input = node.input(0)?;
     let (x, axes) = (input.widened(), [input.axis(node.get_or("axis", -1))?]);
-    let norm = if node.get_or("p", 2) == 1 { x.abs().sum(&axes) } else { (x * x).sum(&axes).sqrt() };
+    let norm = x.norm(node.get_or("p", 2), &axes);
     Ok((x / norm.replace(norm.equals(0), 1)).cast_like(input))
 }
 

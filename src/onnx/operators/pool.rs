@@ -3,7 +3,7 @@
 use super::window::{self, Slide};
 use super::{Array, Node, Operator, Result, multi, op};
 use crate::DType;
-use crate::ir::{Expr, ScalarOp, View};
+use crate::ir::{Expr, View};
 use crate::onnx::emit::Combiner;
 
 pub const OPERATORS: &[Operator] = &[
@@ -12,7 +12,7 @@ pub const OPERATORS: &[Operator] = &[
     op("LpPool", lp_pool).with(&[window::ATTRIBUTES, "ceil_mode p"]),
     op("GlobalMaxPool", |node| global(node, |x, axes| x.reduce(Combiner::MaxNumber, axes))),
     op("GlobalAveragePool", |node| global(node, |x, axes| x.widened().mean(axes))),
-    op("GlobalLpPool", |node| global(node, |x, axes| norm(node, x, axes))).with(&["p"]),
+    op("GlobalLpPool", |node| global(node, |x, axes| x.widened().norm(node.get_or("p", 2), axes))).with(&["p"]),
 ];
 
 /// The windows of a pool over `[batch, channels, spatial..]`.
@@ -100,16 +100,7 @@ pub fn average<'e>(node: Node, x: Array<'e>) -> Result<Array<'e>> {
 fn lp_pool(node: Node) -> Result<Array> {
     let x = node.input(0)?;
     let windows = Windows::new(node, x)?;
-    Ok(norm(node, windows.of(x, None), &windows.axes).squeeze(&windows.axes).cast_like(x))
-}
-
-fn norm<'e>(node: Node, x: Array<'e>, axes: &[usize]) -> Array<'e> {
-    let x = x.widened();
-    match node.get_or("p", 2) {
-        1 => x.abs().sum(axes),
-        2 => (x * x).sum(axes).sqrt(),
-        p => x.abs().zip(ScalarOp::PowF, p).sum(axes).zip(ScalarOp::PowF, 1.0 / p as f64),
-    }
+    Ok(windows.of(x, None).widened().norm(node.get_or("p", 2), &windows.axes).squeeze(&windows.axes).cast_like(x))
 }
 
 fn global<'e>(node: Node<'e>, formula: impl FnOnce(Array<'e>, &[usize]) -> Array<'e>) -> Result<Array<'e>> {

@@ -6,8 +6,8 @@ use super::{Array, Node, Operator, Result, multi, op};
 use crate::DType;
 use crate::onnx::emit::{Combiner, replaced};
 
-pub const QUANTIZE: &[&str] = &["axis block_size output_dtype:type precision:type saturate"];
-pub const DEQUANTIZE: &[&str] = &["axis block_size output_dtype:type"];
+const QUANTIZE: &[&str] = &["axis block_size output_dtype:type precision:type saturate"];
+const DEQUANTIZE: &[&str] = &["axis block_size output_dtype:type"];
 
 pub const OPERATORS: &[Operator] = &[
     op("QuantizeLinear", quantize_linear).with(QUANTIZE),

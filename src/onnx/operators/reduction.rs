@@ -44,27 +44,6 @@ fn log_sum_exp<'e>(x: Array<'e>, axes: &[usize]) -> Array<'e> {
     (x.real() - shift).exp().sum(axes).log() + shift
 }
 
-impl Array<'_> {
-    /// The least or the greatest element along `axes`, and the least of the `tags` (i32) where it is found.
-    /// As in NumPy, a NaN beats every number.
-    pub fn extreme(self, which: Combiner, axes: &[usize], tags: Self) -> [Self; 2] {
-        let identities = [self.identity(which), tags.identity(Combiner::Min)];
-        Self::reduce_together([self, tags.broadcast(&self.shape())], identities, axes, |[x, i], [y, j]| {
-            let beats = |a: Self, b: Self| {
-                let ahead = if which == Combiner::Min { a.less(b) } else { a.greater(b) };
-                if a.is_float() { ahead | (a.is_nan() & !b.is_nan()) } else { ahead }
-            };
-            let is_first = beats(x, y) | (!beats(y, x) & i.less(j));
-            [is_first.select(x, y), is_first.select(i, j)]
-        })
-    }
-
-    /// Each element's position along `axis`, as i32, ready to broadcast along the others.
-    pub fn positions(self, axis: usize) -> Self {
-        self.emitter.iota(&self.size(axis), DType::I32).along(axis, self.rank())
-    }
-}
-
 fn arg_extreme(node: Node, which: Combiner) -> Result<Array> {
     let x = node.input(0)?;
     let axis = x.axis(node.get_or("axis", 0))?;

@@ -5,6 +5,7 @@
 use super::{Array, Node, Operator, Result, op};
 use crate::DType;
 use crate::ir::Expr;
+use crate::ir::expr::common_divisor;
 use crate::onnx::ImportError;
 use crate::onnx::emit::replaced;
 
@@ -119,11 +120,9 @@ impl Target {
 }
 
 fn lowest_terms(a: &Expr, b: &Expr) -> (Expr, Expr) {
-    if let (Some(mut x @ 1..), Some(mut y @ 1..)) = (a.as_constant(), b.as_constant()) {
-        while y != 0 {
-            (x, y) = (y, x % y);
-        }
-        return (a.floor_div(x), b.floor_div(x));
+    if let (Some(x @ 1..), Some(y @ 1..)) = (a.as_constant(), b.as_constant()) {
+        let divisor = common_divisor(x, y);
+        return (a.floor_div(divisor), b.floor_div(divisor));
     }
     let whole = a.exact_div(b).map(|quotient| (quotient, 1.into()));
     whole.or_else(|| Some((1.into(), b.exact_div(a)?))).unwrap_or((a.clone(), b.clone()))

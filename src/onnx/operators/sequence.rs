@@ -91,13 +91,7 @@ fn split(node: Node) -> Result<Vec<Item>> {
     if !lengths.size(0).is_at_most(LONGEST_LIST) {
         return one(Sequence::Joined { rows, axis, lengths });
     }
-    let (lengths, mut start) = (lengths.sizes()?, Expr::default());
-    emitter.agree(&size, &lengths.iter().cloned().sum(), || format!("{x} cannot be split into {lengths:?}"));
-    let part = |length: &Expr| {
-        let next = &start + length;
-        x.slice(axis, std::mem::replace(&mut start, next), length)
-    };
-    one(Sequence::Listed(lengths.iter().map(part).collect()))
+    one(Sequence::Listed(x.split(axis, &lengths.sizes()?)))
 }
 
 fn concat(node: Node) -> Result<Array> {

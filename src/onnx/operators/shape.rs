@@ -105,14 +105,7 @@ fn transpose(node: Node) -> Result<Array> {
 }
 
 fn expand(node: Node) -> Result<Array> {
-    let (x, mut wanted) = (node.input(0)?, node.input(1)?.sizes()?);
-    // A late size may be a 1 that keeps the input's, and no other program can be tried then.
-    for (size, own) in wanted.iter_mut().rev().zip(x.shape().iter().rev()) {
-        if size.is_late() && !own.is_late() && *own != 1 {
-            node.emitter.agree(&((&*size - 1) * (&*size - own)), &0.into(), || format!("{x} cannot be expanded so"));
-            *size = own.clone();
-        }
-    }
+    let (x, wanted) = (node.input(0)?, node.input(1)?.sizes()?);
     Ok(x.broadcast(&node.emitter.broadcast_shapes([x.shape(), wanted])))
 }
 

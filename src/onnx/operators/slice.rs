@@ -90,15 +90,11 @@ fn split(node: Node) -> Result<Vec<Array>> {
         let part = size.ceil_div(count);
         (0..count).map(|done| (&size - &part * done).greater(0).lesser(&part)).collect()
     });
-    let mismatch = || format!("axis {axis} of {x} cannot be split into {count} parts of {lengths:?}");
-    node.ensure(lengths.len() == node.output_count(), mismatch())?;
-    node.emitter.agree(&size, &lengths.iter().cloned().sum(), mismatch);
-    let mut start = Expr::default();
-    let part = |length: &Expr| {
-        let next = &start + length;
-        x.slice(axis, std::mem::replace(&mut start, next), length)
-    };
-    Ok(lengths.iter().map(part).collect())
+    node.ensure(
+        lengths.len() == node.output_count(),
+        format!("{x} cannot be split into {count} parts of {lengths:?}"),
+    )?;
+    Ok(x.split(axis, &lengths))
 }
 
 fn concat(node: Node) -> Result<Array> {
