@@ -13,12 +13,15 @@
 //! # Ok::<(), gridloom::Error>(())
 //! ```
 //!
-//! [`Session::record`] runs it inside an app's own command encoder instead, and [`ir`] is for compiler authors.
+//! [`Session::record`] runs it inside an app's own command encoder instead, and all else at the top serves those two.
+//! The modules are for compiler authors: [`ir`] builds, prints and evaluates programs, [`passes`] tidies them, and
+//! [`lower_to_wgsl`] gives a kernel's shader.
 
 mod error;
 mod gpu;
 mod hal;
 mod model;
+mod onnx;
 mod options;
 mod phases;
 mod sequencer;
@@ -31,7 +34,6 @@ mod tune;
 
 pub mod ir;
 pub mod lower_to_wgsl;
-pub mod onnx;
 pub mod passes;
 
 pub use error::{Error, Result, UnsupportedNode};

@@ -14,9 +14,15 @@ pub enum Location {
     Unknown,
     /// A node of a model, by name.
     Node(Arc<str>),
-    /// A place in a text file. Lines and columns count from 1.
-    #[expect(missing_docs, reason = "the names say it all")]
-    Text { file: Arc<str>, line: u32, column: u32 },
+    /// A place in a text file.
+    Text {
+        /// The file's path, as it was given.
+        file: Arc<str>,
+        /// The line, from 1.
+        line: u32,
+        /// The character in the line, from 1.
+        column: u32,
+    },
     /// Several of those, which became one dispatch. Errors name the first.
     Fused(Arc<[Location]>),
 }

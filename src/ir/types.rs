@@ -56,8 +56,12 @@ pub struct Shaped {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Layout {
     /// At `offset` plus the dot product of its index with `strides`. `None` is `?`.
-    #[expect(missing_docs, reason = "the names say it all")]
-    Strided { strides: Vec<Option<i64>>, offset: Option<i64> },
+    Strided {
+        /// The elements from one step to the next along each axis.
+        strides: Vec<Option<i64>>,
+        /// The elements before the first.
+        offset: Option<i64>,
+    },
     /// At what the map makes of its index.
     Map(AffineMap),
 }

@@ -15,6 +15,6 @@ mod siblings;
 mod to_naga;
 mod tunable;
 
-pub use schedule::schedule;
+pub(crate) use schedule::schedule;
 pub use to_naga::{Shader, ShaderBinding, to_naga};
 pub use tunable::{Tunable, tunables};

@@ -11,8 +11,7 @@ mod import;
 mod node;
 mod operators;
 
-pub use decode::read_tensor;
-pub(crate) use decode::survey;
+pub use decode::{read_tensor, survey};
 pub use graph::Graph;
 pub use import::{ImportError, Specialization, import};
 

@@ -20,7 +20,7 @@ mod winograd;
 pub(crate) use caches::{Cache, store_caches};
 pub use canonicalize::canonicalize;
 pub use cse::cse;
-pub use dispatch::form_dispatches;
+pub(crate) use dispatch::form_dispatches;
 pub(crate) use fusion::{Loops, binding_budget, bindings_of};
 pub use inline::{drop_unreached_functions, inline};
 pub(crate) use long_rows::longest_sort;
@@ -30,7 +30,7 @@ use crate::ir::Module;
 use crate::{Result, Target};
 
 /// Turns the `import` phase into the `optimized` phase.
-pub fn optimize(module: &mut Module, _target: &Target) -> Result<()> {
+pub(crate) fn optimize(module: &mut Module, _target: &Target) -> Result<()> {
     inline::define_imports(module);
     inline(module);
     drop_unreached_functions(module);

@@ -7,30 +7,52 @@ use half::{bf16, f16};
 /// The type of a tensor's elements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-#[expect(missing_docs, reason = "the names say it all")]
 pub enum DType {
+    /// `false` or `true`, in a byte.
     Bool,
+    /// A signed integer, four to a byte.
     I2,
+    /// An unsigned integer, four to a byte.
     U2,
+    /// A signed integer, two to a byte.
     I4,
+    /// An unsigned integer, two to a byte.
     U4,
+    /// `i8`.
     I8,
+    /// `u8`.
     U8,
+    /// `i16`.
     I16,
+    /// `u16`.
     U16,
+    /// `i32`.
     I32,
+    /// `u32`.
     U32,
+    /// `i64`.
     I64,
+    /// `u64`.
     U64,
+    /// A 4-bit float, up to 6, with no infinity or NaN.
     F4E2M1FN,
+    /// An 8-bit float, up to 448, with no infinity.
     F8E4M3FN,
+    /// An 8-bit float, up to 240, with no infinity or negative zero.
     F8E4M3FNUZ,
+    /// An 8-bit float, up to 57,344.
     F8E5M2,
+    /// An 8-bit float, up to 57,344, with no infinity or negative zero.
     F8E5M2FNUZ,
+    /// An 8-bit power of two, which scales a block of narrow floats.
     F8E8M0FNU,
+    /// [`half::f16`].
     F16,
+    /// [`half::bf16`].
     BF16,
+    /// `f32`.
     F32,
+    /// `f64`.
     F64,
 }
 

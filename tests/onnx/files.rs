@@ -162,9 +162,9 @@ fn a_tensor_must_have_as_many_bytes_as_its_shape() {
 
 #[test]
 fn a_tensor_file_may_hold_narrow_elements_as_i32() {
-    let file = tempfile::NamedTempFile::new().unwrap();
+    let file = tempfile::NamedTempFile::with_suffix(".pb").unwrap();
     let data_type = Some(DataType::Int8.into());
     let proto = TensorProto { dims: vec![2], data_type, int32_data: vec![-3, 100], ..Default::default() };
     fs::write(&file, proto.encode_to_vec()).unwrap();
-    assert_eq!(gridloom::onnx::read_tensor(&file).unwrap(), tensor(&[2], [-3i8, 100]));
+    assert_eq!(gridloom::read_tensors(&file).unwrap()[0].1, tensor(&[2], [-3i8, 100]));
 }

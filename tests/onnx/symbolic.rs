@@ -1,13 +1,12 @@
 //! One program for all sizes, and what is pinned when that is not possible.
 
 use gridloom::ir::{Module, OpKind};
-use gridloom::onnx::{Graph, ImportError, Specialization, import};
-use prost::Message;
+use gridloom::{Options, Phase, Result, Target};
 
 use crate::models::*;
 
-fn general(signature: &str, nodes: &str) -> Result<Module, ImportError> {
-    import(&Graph::from_bytes(model(signature, nodes).encode_to_vec().into()).unwrap(), &Specialization::default())
+fn general(signature: &str, nodes: &str) -> Result<Module> {
+    load(&model(signature, nodes))?.compile(&Target::baseline(), Phase::Import, &Options::default())
 }
 
 /// The sizes of the general program's first result, and how many assumptions it checks.
@@ -89,7 +88,7 @@ fn sizes_can_be_results() {
 #[test]
 fn only_what_decides_structure_is_pinned() {
     let reduced = general("x: f32[n 2], axes: i64[1] -> y: f32", "y = ReduceSum(x, axes)");
-    assert!(matches!(reduced, Err(ImportError::NeedsValues(inputs)) if inputs == [1]));
-    assert!(matches!(general("x: f32 -> y: f32", "y = Relu(x)"), Err(ImportError::NeedsShapes)));
+    assert_fails(reduced, &[r#"the values of ["axes"]"#]);
+    assert_fails(general("x: f32 -> y: f32", "y = Relu(x)"), &["the sizes of its inputs"]);
     assert!(general("x: f32[n], at: i64[1], low: f32[] -> y: f32", "p = Gather(x, at)\ny = Clip(p, low)").is_ok());
 }

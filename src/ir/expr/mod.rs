@@ -17,7 +17,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 pub use bounds::InRange;
-pub use division::common_divisor;
+pub(crate) use division::common_divisor;
 pub use shape::{delinearize, element_count, identity_index, linearize, static_shape};
 
 /// A size or an index.

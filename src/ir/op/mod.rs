@@ -9,7 +9,8 @@ mod view;
 
 use std::sync::Arc;
 
-pub use operands::{Dma, Place, byte_offset, byte_range};
+pub use operands::{Dma, Place};
+pub(crate) use operands::{byte_offset, byte_range};
 pub use payload::*;
 pub use scalar::{FloatPredicate, IntPredicate, ScalarClass, ScalarOp};
 pub(super) use type_rules::{Ruling, ensure};
