@@ -8,8 +8,8 @@ use crate::{Precision, Result, Target};
 pub fn form_dispatches(module: &mut Module, target: &Target) -> Result<()> {
     for op in host_ops(module) {
         match module[op].kind.clone() {
-            OpKind::Convolve(window) if winograd::pays(module, op, &window, target) => {
-                winograd::lower_winograd(module, op)?
+            OpKind::Convolve(window) if let Some(points) = winograd::choose(module, op, &window, target) => {
+                winograd::lower_winograd(module, op, points)?
             }
             OpKind::Convolve(window) => convolution::lower_convolution(module, op, &window)?,
             OpKind::Contract(loops) => attention::recognise(module, op, &loops, target)?,

@@ -1,7 +1,7 @@
 //! Splits the scans and sorts whose rows are too long for one workgroup. Workgroups cannot wait for each other, so each
 //! does a part, and later kernels join the parts.
 
-use super::split::{copy_body, inline_body, longest_sum};
+use super::split::{copy_body, in_parts, inline_body, longest_sum};
 use crate::ir::expr::{Symbol, element_count};
 use crate::ir::{
     Builder, Elements, Expr, IntPredicate, Module, Op, OpKind, Reduction, ScalarOp, ScalarType, Type, Value, Values,
@@ -21,17 +21,6 @@ pub(crate) fn longest_sort(key: ScalarType, target: &Target) -> i64 {
     // An invocation runs about `log(length)^2 / 2` iterations for each of its elements.
     let affordable = target.loop_budget.map_or(u32::MAX, |budget| budget / 128 * target.workgroup_size.min(8));
     1 << fitting.min(affordable).clamp(2, 2048).ilog2()
-}
-
-/// `tensor` with an axis cut into parts, which get an axis before it. The last part is padded with the bits `fill`.
-fn in_parts(b: &mut Builder<'_>, tensor: Value, axis: usize, [parts, part]: [&Expr; 2], fill: u64) -> Result<Value> {
-    let source = b.shape(tensor);
-    let shape = [&source[..axis], &[parts.clone(), part.clone()], &source[axis + 1..]].concat();
-    let view = View::new(shape, |index| {
-        [&index[..axis], &[&index[axis] * part + &index[axis + 1]], &index[axis + 2..]].concat()
-    });
-    let fill = b.elements(Elements::splat(b.ty(tensor).element(), [], fill));
-    b.filled_view(tensor, view.padded(&source), fill)
 }
 
 /// Undoes [`in_parts`].

@@ -83,6 +83,23 @@ fn split_reduction(module: &mut Module, op: Op, reduction: &Reduction, target: &
     Ok(length.as_constant().map(|_| level).into_iter().collect())
 }
 
+/// `tensor` with an axis cut into parts, which get an axis before it. The last part is padded with the bits `fill`.
+pub(super) fn in_parts(
+    b: &mut Builder<'_>,
+    tensor: Value,
+    axis: usize,
+    [parts, part]: [&Expr; 2],
+    fill: u64,
+) -> Result<Value> {
+    let source = b.shape(tensor);
+    let shape = [&source[..axis], &[parts.clone(), part.clone()], &source[axis + 1..]].concat();
+    let view = View::new(shape, |index| {
+        [&index[..axis], &[&index[axis] * part + &index[axis + 1]], &index[axis + 2..]].concat()
+    });
+    let fill = b.elements(Elements::splat(b.ty(tensor).element(), [], fill));
+    b.filled_view(tensor, view.padded(&source), fill)
+}
+
 pub(super) fn copy_body(module: &mut Module, from: Op, to: Op) {
     let body = module.add_body(to, module.types(&module[module.body(from)].arguments));
     let yielded = inline_body(module, from, &module[body].arguments.clone(), Position::End(body));
@@ -137,23 +154,15 @@ fn split_contraction(module: &mut Module, op: Op, loops: &Contraction, target: &
     // The part is a new first loop. Partial sums are not rounded to a narrow float.
     let is_narrow = result.element().is_narrow_float();
     let mut b = Builder::before(module, op);
-    let mut in_parts = |operand: Value, indices: &[usize]| -> Result<(Value, Vec<usize>)> {
+    let mut cut_up = |operand: Value, indices: &[usize]| -> Result<(Value, Vec<usize>)> {
         let (mut value, mut moved) = (operand, indices.iter().map(|index| index + 1).collect::<Vec<_>>());
         if let Some(axis) = indices.iter().position(|&index| index == cut) {
-            let source = b.shape(operand);
-            let mut shape = [&[parts.into()], &source[..]].concat();
-            shape[axis + 1] = part.into();
-            let view = View::new(shape, |index| {
-                let mut digits = index[1..].to_vec();
-                digits[axis] = &index[0] * part + &digits[axis];
-                digits
-            });
-            value = b.view(operand, view.padded(&source))?;
-            moved.insert(0, 0);
+            value = in_parts(&mut b, operand, axis, [&parts.into(), &part.into()], 0)?;
+            moved.insert(axis, 0);
         }
         Ok((if is_narrow { b.cast(ScalarOp::ExtF, value, ScalarType::F32)? } else { value }, moved))
     };
-    let ((lhs, lhs_loops), (rhs, rhs_loops)) = (in_parts(lhs, &loops.lhs)?, in_parts(rhs, &loops.rhs)?);
+    let ((lhs, lhs_loops), (rhs, rhs_loops)) = (cut_up(lhs, &loops.lhs)?, cut_up(rhs, &loops.rhs)?);
     let partial =
         b.contract(lhs, rhs, Contraction { lhs: lhs_loops, rhs: rhs_loops, result_rank: loops.result_rank + 1 })?;
     let add = if result.element().is_float() { ScalarOp::AddF } else { ScalarOp::AddI };

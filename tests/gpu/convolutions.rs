@@ -68,6 +68,7 @@ fn three_by_three_with_many_channels() {
     let wide = Layer { channels: 48, filters: 50, ..PLAIN };
     wide.check(&[1, 12, 12]);
     Layer { padding: (0, 2), ..wide }.check(&[2, 9, 7]);
+    Layer { channels: 128, filters: 128, ..PLAIN }.check(&[1, 7, 5]);
     let program = wide.program(&[1.into(), symbol(0), symbol(1)]);
     program.at(&[1, 1]).at(&[6, 9]).check(Tolerance::F32);
 }
