@@ -8,3 +8,6 @@ mod info;
 pub use dtype::{DType, Element};
 pub use host::Tensor;
 pub use info::{Dim, TensorInfo};
+
+/// The highest rank that a model or a program may use, as in NumPy.
+pub const MOST_AXES: usize = 64;

@@ -7,8 +7,7 @@ use crate::ir::expr::Symbol;
 use crate::ir::{
     AttributeData, Constant, Container, Expr, Layout, MatrixRole, MemorySpace, ScalarType, Shaped, Signature, Type,
 };
-
-const MOST_AXES: usize = 64;
+use crate::tensor::MOST_AXES;
 
 /// So that no count of elements, bytes or bits can overflow.
 const MOST_ELEMENTS: i64 = 1 << 56;

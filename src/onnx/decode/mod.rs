@@ -14,6 +14,7 @@ mod proto {
 use std::path::Path;
 
 use bytes::Bytes;
+use rustc_hash::FxHashSet;
 
 pub(super) use file::map_file;
 pub use survey::survey;
@@ -23,6 +24,7 @@ pub use tensors::read_tensor;
 use super::Graph;
 use super::import::output_types;
 use crate::ir::Location;
+use crate::tensor::MOST_AXES;
 use crate::{Dim, Error, Result, TensorInfo};
 use proto::tensor_shape_proto::dimension;
 use proto::{GraphProto, ModelProto, ValueInfoProto, type_proto};
@@ -39,7 +41,8 @@ pub(super) fn model(bytes: Bytes, path: Option<&Path>) -> Result<Graph> {
         let place = reader.map_or(Location::Unknown, |step| Location::Node(step.name.clone()));
         return Err(place.invalid(format!("{name:?} is not an input, an initializer or the output of a node")));
     }
-    let inputs = graph.input.iter().filter(|input| body.inputs.iter().any(|name| name == input.name()));
+    let open: FxHashSet<_> = body.inputs.iter().map(String::as_str).collect();
+    let inputs = graph.input.iter().filter(|input| open.contains(input.name()));
     let inputs = inputs.map(|input| describe("input", input)).collect::<Result<_>>()?;
     let mut decoded = Graph { inputs, outputs: Vec::new(), body };
     // An output that was added to look into a model often has nothing but a name.
@@ -68,6 +71,9 @@ fn describe(role: &str, value: &ValueInfoProto) -> Result<TensorInfo> {
         Some(_) => return Err(refuse(format!("only tensors are supported as {role}s"))),
         None => return Err(refuse("it has no type; add one with ONNX's shape inference".into())),
     };
+    if let Some(rank) = tensor.shape.as_ref().map(|shape| shape.dim.len()).filter(|&rank| rank > MOST_AXES) {
+        return Err(refuse(format!("a tensor may have {MOST_AXES} axes, not {rank}")));
+    }
     let dim = |dim: &proto::tensor_shape_proto::Dimension| match &dim.value {
         Some(dimension::Value::DimValue(size)) => usize::try_from(*size).map_or(Dim::Any, Dim::Fixed),
         Some(dimension::Value::DimParam(name)) if !PLACEHOLDERS.contains(&name.as_str()) => Dim::Named(name.clone()),

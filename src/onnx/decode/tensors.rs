@@ -9,6 +9,7 @@ use super::proto::tensor_proto::{DataLocation, DataType};
 use super::proto::{SparseTensorProto, TensorProto};
 use crate::ir::{Elements, Resource, ScalarType};
 use crate::onnx::graph::Literal;
+use crate::tensor::MOST_AXES;
 use crate::{DType, Error, Result, Tensor};
 
 /// A larger constant is a weight: it is borrowed, and never hashed or printed.
@@ -107,6 +108,9 @@ fn damaged(name: &str, reason: &str) -> Error {
 
 /// A shape, and the bytes that it takes.
 fn measure(name: &str, dims: &[i64], dtype: DType) -> Result<(Vec<usize>, usize)> {
+    if dims.len() > MOST_AXES {
+        return Err(damaged(name, &format!("may have {MOST_AXES} axes, not {}", dims.len())));
+    }
     let shape: Option<Vec<usize>> = dims.iter().map(|&size| usize::try_from(size).ok()).collect();
     let fits =
         |shape: &Vec<usize>| shape.iter().try_fold(64usize, |bits, &size| bits.checked_mul(size.max(1))).is_some();

@@ -32,6 +32,7 @@ use super::graph::Literal;
 use super::{ImportError, Result};
 use crate::DType;
 use crate::ir::{Block, Builder, Elements, Expr, Location, Module, Op, OpKind, Port, ScalarType, Type, Value};
+use crate::tensor::MOST_AXES;
 
 /// More elements than any device holds, and few enough that counting them cannot overflow.
 const MOST_ELEMENTS: i64 = 1 << 44;
@@ -137,6 +138,9 @@ impl Emitter {
     }
 
     fn check_shape(&self, shape: &[Expr]) {
+        if shape.len() > MOST_AXES {
+            return self.fail(self.limit(format!("a tensor may have {MOST_AXES} axes, not {}", shape.len())));
+        }
         let count =
             shape.iter().filter_map(Expr::as_constant).fold(1, |count: i64, size| count.saturating_mul(size.max(1)));
         if count > MOST_ELEMENTS {

@@ -3,7 +3,7 @@
 //! A group has a *root* (a contraction, or reductions along the same axes) or is a plain map. First [`consumers`] walks
 //! forwards, and adds to each root the ops that need only what one point of its loops computes. Then [`producers`]
 //! walks backwards, and either recomputes each other op in the groups that read it or gives it a group of its own.
-//! Views are always recomputed. Only then does [`outline`] move anything.
+//! Views are recomputed, unless they chain. Only then does [`outline`] move anything.
 
 mod consumers;
 mod outline;
@@ -19,6 +19,9 @@ use crate::ir::{Block, Constant, Module, Op, OpKind, ScalarOp, Value, Values};
 
 /// The most ops in one group, which bounds the size of a kernel and the depth of recursion over it.
 const LARGEST_GROUP: usize = 128;
+
+/// The most views that are recomputed through one another. Those that cannot be merged could else chain for ever.
+const LONGEST_CHAIN: usize = 16;
 
 /// Ops that run as one kernel.
 #[derive(Default)]
@@ -41,6 +44,8 @@ struct Plan<'a> {
     target: &'a Target,
     /// The ops that belong in some group.
     fusable: FxHashSet<Op>,
+    /// The views that are stored because they end a long chain.
+    chain_ends: FxHashSet<Value>,
     groups: Vec<Group>,
     /// The group that computes a value, for the values that only one group does.
     home: FxHashMap<Value, usize>,
@@ -49,8 +54,14 @@ struct Plan<'a> {
 /// Moves every tensor op of `block` into a dispatch region.
 pub(super) fn fuse_block(module: &mut Module, block: Block, target: &Target) {
     let ops: Vec<Op> = module.ops(block).collect();
-    let mut plan =
-        Plan { module, target, fusable: fusable(module, &ops), groups: Vec::new(), home: FxHashMap::default() };
+    let mut plan = Plan {
+        module,
+        target,
+        fusable: fusable(module, &ops),
+        chain_ends: chain_ends(module, &ops),
+        groups: Vec::new(),
+        home: FxHashMap::default(),
+    };
     plan.attach_consumers(&ops);
     plan.attach_producers(&ops);
     let Plan { groups, fusable, .. } = plan;
@@ -76,6 +87,15 @@ fn fusable(module: &Module, ops: &[Op]) -> FxHashSet<Op> {
         }
     }
     fusable
+}
+
+fn chain_ends(module: &Module, ops: &[Op]) -> FxHashSet<Value> {
+    let mut lengths: FxHashMap<Value, usize> = FxHashMap::default();
+    for data in ops.iter().map(|&op| &module[op]).filter(|data| matches!(data.kind, OpKind::View(_))) {
+        let before = data.operands.iter().filter_map(|operand| lengths.get(operand)).max().unwrap_or(&0);
+        lengths.insert(data.results[0], (before + 1) % LONGEST_CHAIN);
+    }
+    lengths.into_iter().filter_map(|(view, length)| (length == 0).then_some(view)).collect()
 }
 
 /// The bindings that a group may use for tensors. One more is kept for the word that failed assertions set.
@@ -117,7 +137,9 @@ impl Plan<'_> {
 
     /// The tensors that a group binds in order to read `value`.
     fn sources(&self, value: Value) -> Values {
-        sources(self.module, value, |view| self.home.contains_key(&view) || self.fusable_producer(view).is_none())
+        sources(self.module, value, |view| {
+            self.home.contains_key(&view) || self.chain_ends.contains(&view) || self.fusable_producer(view).is_none()
+        })
     }
 
     /// Whether `op` has a loop, which in a root's loops could take an invocation past the driver's budget.
@@ -131,8 +153,8 @@ impl Plan<'_> {
         self.target.loop_budget.is_some() && self.module.walk(op).into_iter().any(loops)
     }
 
-    /// Whether an op that is in no group reads `value`, so that it must be in memory.
+    /// Whether `value` must be in memory, since an op that is in no group reads it or it ends a chain.
     fn escapes(&self, value: Value) -> bool {
-        self.module.uses(value).iter().any(|used| !self.fusable.contains(&used.op))
+        self.chain_ends.contains(&value) || self.module.uses(value).iter().any(|used| !self.fusable.contains(&used.op))
     }
 }

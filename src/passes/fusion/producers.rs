@@ -92,7 +92,7 @@ impl Plan<'_> {
         let result = data.results[0];
         readers.sort();
         readers.dedup();
-        let is_view = matches!(data.kind, OpKind::View(_));
+        let is_view = matches!(data.kind, OpKind::View(_)) && !self.chain_ends.contains(&result);
         let sources: Vec<Value> = data.operands.iter().flat_map(|&operand| self.sources(operand)).collect();
         let reads_with = |group: &Group| {
             let mut reads = group.reads.clone();
