@@ -1,6 +1,6 @@
 //! Reads and writes tensor files, in the format that the extension names.
 
-use std::io::{self, Write};
+use std::io::Write;
 use std::path::Path;
 
 use crate::tensor::files;
@@ -10,15 +10,13 @@ use crate::{Error, Result, Tensor, onnx};
 pub fn read_tensors(path: impl AsRef<Path>) -> Result<Vec<(String, Tensor)>> {
     let path = path.as_ref();
     let unnamed = |tensor| vec![(String::new(), tensor)];
-    let format = extension(path);
-    let tensors = match format.as_str() {
-        "npz" => files::read_npz(files::read(path)?),
-        "safetensors" => files::read_safetensors(files::read(path)?),
-        "npy" => files::read_npy(files::read(path)?).map(unnamed),
-        "pb" => return onnx::read_tensor(path).map(unnamed),
-        _ => return Err(Error::Format(format!("{} is not an .npz, .npy, .safetensors or .pb file", path.display()))),
-    };
-    tensors.map_err(|reason: io::Error| Error::Format(format!("cannot read {} as .{format}: {reason}", path.display())))
+    match extension(path).as_str() {
+        "npz" => files::decode(path, ".npz", files::read_npz),
+        "safetensors" => files::decode(path, ".safetensors", files::read_safetensors),
+        "npy" => files::decode(path, ".npy", files::read_npy).map(unnamed),
+        "pb" => onnx::read_tensor(path).map(unnamed),
+        _ => Err(Error::Format(format!("{} is not an .npz, .npy, .safetensors or .pb file", path.display()))),
+    }
 }
 
 /// Writes an `.npz` or a `.safetensors` file, or an `.npy` file of one tensor. On an error the path is left as it was.

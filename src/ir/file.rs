@@ -16,6 +16,9 @@ impl Module {
         if bytes.starts_with(b"ML\xefR") {
             return Err(Error::Format(format!("{} is MLIR bytecode; print it as text first", path.display())));
         }
+        if let Some(cause) = files::failed_download(&bytes) {
+            return Err(Error::Format(format!("{} is not MLIR text: {cause}", path.display())));
+        }
         if bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff") {
             return Err(Error::Format(format!("{} is UTF-16; save it as UTF-8", path.display())));
         }
@@ -40,8 +43,7 @@ fn weights_path(text_path: &Path) -> PathBuf {
 }
 
 fn read_weights(path: &Path) -> Result<Weights> {
-    let tensors =
-        files::read_safetensors(files::read(path)?).map_err(|cause| Error::Io { path: path.into(), cause })?;
+    let tensors = files::decode(path, ".safetensors", files::read_safetensors)?;
     Ok(tensors.into_iter().map(|(name, tensor)| (name, tensor.bytes().clone())).collect())
 }
 

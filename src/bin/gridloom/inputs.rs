@@ -40,7 +40,7 @@ impl Inputs {
                 })?,
             };
             let tensor = match source {
-                Source::Tensor(tensor) => narrowed(&tensor, input)?,
+                Source::Tensor(tensor) => converted(tensor, input)?,
                 Source::Json(json) => literal(&json, input.dtype).with_context(|| format!("input {name:?}"))?,
                 Source::Picture(path) => pictures.read(path, input)?,
             };
@@ -104,16 +104,28 @@ fn literal(json: &Value, dtype: DType) -> Result<Tensor> {
         .to_tensor(dtype.is_unsigned())?)
 }
 
-/// NumPy makes 64-bit arrays unless it is told otherwise, so those are accepted for 32-bit inputs.
-fn narrowed(tensor: &Tensor, input: &TensorInfo) -> Result<Tensor> {
-    Ok(match (tensor.dtype(), input.dtype) {
-        (DType::F64, DType::F32) => {
-            Tensor::new(tensor.shape(), tensor.as_slice::<f64>()?.iter().map(|&x| x as f32).collect::<Vec<_>>())?
-        }
-        (DType::I64, DType::I32) => {
-            let narrow = |&x: &i64| i32::try_from(x).ok().with_context(|| format!("input {input} cannot hold {x}"));
-            Tensor::new(tensor.shape(), tensor.as_slice()?.iter().map(narrow).collect::<Result<Vec<_>>>()?)?
-        }
-        _ => tensor.clone(),
-    })
+/// NumPy makes `float64` and its widest integers unless it is told otherwise, so the model's own types take those.
+fn converted(tensor: Tensor, input: &TensorInfo) -> Result<Tensor> {
+    let (from, to) = (tensor.dtype(), input.dtype);
+    let (source, target) = (ScalarType::from(from), ScalarType::from(to));
+    let convert = |bits: u64| {
+        let converted =
+            if to.is_float() { target.encode(source.decode(bits)) } else { target.wrap(source.to_signed(bits) as u64) };
+        let fits = match to {
+            _ if to.is_float() => target.decode(converted).is_finite() || !source.decode(bits).is_finite(),
+            _ if to.is_unsigned() => i128::from(converted) == source.to_signed(bits).into(),
+            _ => target.to_signed(converted) == source.to_signed(bits),
+        };
+        fits.then_some(converted).with_context(|| format!("input {input} cannot hold {}", text::element(from, bits)))
+    };
+    let is_taken = match from {
+        DType::F64 => matches!(to, DType::F32 | DType::F16 | DType::BF16),
+        DType::I64 | DType::I32 => from != to && !to.is_float() && to != DType::Bool,
+        _ => false,
+    };
+    if !is_taken {
+        return Ok(tensor);
+    }
+    let elements = Elements::from(&tensor).iter().map(convert).collect::<Result<Vec<_>>>()?;
+    Ok(Elements::from_bits(target, tensor.shape(), elements).to_tensor(to.is_unsigned())?)
 }

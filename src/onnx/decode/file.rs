@@ -9,10 +9,10 @@ use memmap2::Mmap;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
+use super::nodes::DEEPEST_NESTING;
 use super::proto::TensorProto;
+use crate::tensor::files::{LFS_POINTER, failed_download};
 use crate::{Error, Result};
-
-const LFS_POINTER: &[u8] = b"version https://git-lfs";
 
 /// The contents of a file, which are read only as they are used.
 pub fn map_file(path: &Path) -> Result<Bytes> {
@@ -37,6 +37,9 @@ pub fn parse<M: Message + Default>(
     let fault = match M::decode(bytes.clone()) {
         Ok(message) if is_complete(&message) => return Ok(message),
         Ok(_) => "it is truncated, or holds something else".to_owned(),
+        Err(error) if error.to_string().ends_with("recursion limit reached") => {
+            format!("its subgraphs may nest {DEEPEST_NESTING} deep, and no deeper")
+        }
         Err(error) => format!("it is truncated or damaged, so get it again ({error})"),
     };
     let subject = path.map_or("the data".to_owned(), |path| path.display().to_string());
@@ -45,12 +48,8 @@ pub fn parse<M: Message + Default>(
 
 /// Knows the files that people take for a model.
 fn recognize(bytes: &[u8]) -> Option<&'static str> {
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes).trim_ascii_start();
     Some(match bytes {
-        [] => "it is empty",
-        _ if bytes.starts_with(LFS_POINTER) => "it is a Git LFS pointer; fetch the file itself with `git lfs pull`",
-        _ if text.starts_with(b"<") => "it is an HTML page; download the file itself, not the page that shows it",
-        _ if text.starts_with(b"{") => "it is JSON text, perhaps a server's error message",
+        _ if let Some(cause) = failed_download(bytes) => cause,
         [b'P', b'K', 3, 4, ..] => "it is a zip archive; unpack it or, if it is a PyTorch checkpoint, export it to ONNX",
         [0x1f, 0x8b, ..] => "it is compressed with gzip; unpack it",
         [b'G', b'G', b'U', b'F', ..] => "it is a GGUF file; use the model's ONNX export",

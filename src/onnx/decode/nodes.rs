@@ -12,7 +12,7 @@ use crate::onnx::operators;
 use crate::{Error, Result, UnsupportedNode};
 
 /// Limits on functions and subgraphs, without which a small file could expand for ever.
-const DEEPEST_NESTING: usize = 32;
+pub const DEEPEST_NESTING: usize = 32;
 const MOST_NODES: usize = 1 << 20;
 
 /// Decodes the main graph, or lists every node that is not supported.

@@ -25,8 +25,27 @@ const CODES: [(DType, &str); 12] = [
     (DType::F64, "f8"),
 ];
 
+/// NumPy itself refuses a longer header.
+const LONGEST_HEADER: usize = 10_000;
+
+/// npyz allocates whatever length a header claims, and takes exponential time over nested brackets.
+fn check_header(file: &[u8]) -> io::Result<()> {
+    let (length, rest) = match file.strip_prefix(b"\x93NUMPY") {
+        Some([1, _, a, b, rest @ ..]) => (u16::from_le_bytes([*a, *b]).into(), rest),
+        Some([_, _, a, b, c, d, rest @ ..]) => (u32::from_le_bytes([*a, *b, *c, *d]) as usize, rest),
+        _ => return Err(invalid("it does not start as NumPy's files do")),
+    };
+    let header = rest.get(..length).filter(|_| length <= LONGEST_HEADER);
+    let header = header.ok_or_else(|| invalid("its header is truncated or too long"))?;
+    match header.iter().filter(|byte| b"{[(".contains(byte)).count() {
+        ..=2 => Ok(()),
+        _ => Err(invalid("it holds records, not plain numbers; save each field by itself")),
+    }
+}
+
 /// Decodes an `.npy` file, in either byte order and either axis order.
 pub fn read_npy(file: Bytes) -> io::Result<Tensor> {
+    check_header(&file)?;
     let mut rest = &file[..];
     // npyz multiplies the sizes unchecked, which panics in a build with overflow checks.
     let header = catch_unwind(AssertUnwindSafe(|| NpyHeader::from_reader(&mut rest)));
