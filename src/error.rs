@@ -49,9 +49,18 @@ pub enum Error {
     /// There is no GPU adapter, or none of the name asked for.
     #[error("{0}")]
     NoAdapter(String),
-    /// The device failed, ran out of memory or was lost.
+    /// The device has no memory for what this says. The session, and the device, can still do smaller runs.
+    #[error("cannot {0}: the device is out of memory. Use smaller inputs or a smaller model, or free other sessions")]
+    OutOfMemory(String),
+    /// The device is gone for good, with all its sessions and tensors. The `Model` can go on to a new one.
+    #[error("the device was lost: it was destroyed, or its driver reset it. Open a new `Gpu`, and make a new session")]
+    DeviceLost,
+    /// The device failed in some other way.
     #[error("{0}")]
     Device(String),
+    /// The flag given to [`Bindings::cancelled_by`](crate::Bindings::cancelled_by) was set. The session can run again.
+    #[error("the run was cancelled")]
+    Cancelled,
 }
 
 /// A node that cannot be imported.

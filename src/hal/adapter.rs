@@ -46,9 +46,8 @@ pub async fn open(options: &GpuOptions) -> Result<Device> {
     let wanted = options.adapter.clone().or_else(|| std::env::var("WGPU_ADAPTER_NAME").ok()).unwrap_or_default();
     let names: Vec<_> = adapters.iter().map(|adapter| adapter.get_info().name).collect();
     let position = names.iter().position(|name| name.to_lowercase().contains(&wanted.to_lowercase()));
-    let position = position.ok_or_else(|| {
-        Error::NoAdapter(format!("no adapter has {wanted:?} in its name; the adapters are {names:?}"))
-    })?;
+    let position = position
+        .ok_or_else(|| Error::NoAdapter(format!("no adapter has {wanted:?} in its name; choose one of {names:?}")))?;
     let descriptor = match options.target {
         TargetChoice::Baseline => wgpu::DeviceDescriptor::default(),
         TargetChoice::Auto | TargetChoice::Gpu => {

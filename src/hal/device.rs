@@ -96,15 +96,28 @@ impl Device {
 
     /// Runs `work`, and gives any error that wgpu raises meanwhile on this thread as a failure to do `what`.
     pub fn scoped<T>(&self, what: &str, work: impl FnOnce() -> T) -> Result<T> {
+        match self.catch(work) {
+            (done, None) => Ok(done),
+            _ if self.is_lost() => Err(Error::DeviceLost),
+            (_, Some(wgpu::Error::OutOfMemory { .. })) => Err(Error::OutOfMemory(what.into())),
+            (_, Some(error)) => Err(Error::Device(format!("cannot {what}: {error}"))),
+        }
+    }
+
+    fn catch<T>(&self, work: impl FnOnce() -> T) -> (T, Option<wgpu::Error>) {
         let filters = [ErrorFilter::Validation, ErrorFilter::Internal, ErrorFilter::OutOfMemory];
         let scopes = filters.map(|filter| self.raw.push_error_scope(filter));
         let done = work();
         // Running out of memory comes first, since it causes the others.
         let errors: Vec<_> = scopes.into_iter().rev().filter_map(|scope| pollster::block_on(scope.pop())).collect();
-        match errors.first() {
-            Some(error) => Err(Error::Device(format!("cannot {what}: {error}"))),
-            None => Ok(done),
-        }
+        (done, errors.into_iter().next())
+    }
+
+    /// wgpu tells only the owner's callback. But a lost device alone does not object to a buffer that has no usage.
+    fn is_lost(&self) -> bool {
+        let usage = wgpu::BufferUsages::empty();
+        let invalid = wgpu::BufferDescriptor { label: None, size: 4, usage, mapped_at_creation: false };
+        self.catch(|| self.raw.create_buffer(&invalid)).1.is_none()
     }
 
     /// Submits what `record` encodes.
@@ -134,18 +147,14 @@ impl Device {
         std::thread::Builder::new()
             .spawn(move || sender.send(poll(&device, PollType::wait_indefinitely())))
             .map_err(|cause| Error::Device(format!("cannot start a thread to wait for the device: {cause}")))?;
-        receiver.await.unwrap_or_else(|_| Err(lost()))
+        receiver.await.unwrap_or(Err(Error::DeviceLost))
     }
 }
 
 fn poll(device: &wgpu::Device, how: PollType) -> Result<()> {
     // wgpu panics if the device is lost, and has no way to ask first.
-    let polled = catch_unwind(AssertUnwindSafe(|| device.poll(how))).map_err(|_| lost())?;
+    let polled = catch_unwind(AssertUnwindSafe(|| device.poll(how))).map_err(|_| Error::DeviceLost)?;
     polled.map(drop).map_err(|cause| Error::Device(format!("cannot wait for the device: {cause}")))
-}
-
-pub(super) fn lost() -> Error {
-    Error::Device("the device was lost: its driver reset it, or it ran out of memory. Open a new one".into())
 }
 
 /// Locks a cache, whose contents stay sound even if another thread panicked.

@@ -5,9 +5,8 @@ use std::ops::Range;
 use bytes::Bytes;
 use futures::channel::oneshot;
 
-use super::device::lost;
 use super::{Buffer, Device, Span};
-use crate::Result;
+use crate::{Error, Result};
 
 /// Spans of device memory on their way to the host.
 pub struct Readback {
@@ -63,7 +62,7 @@ impl Readback {
             match mapping.try_recv() {
                 Ok(None) => return Ok(false),
                 Ok(Some(Ok(()))) => drop(self.mappings.pop()),
-                Ok(Some(Err(_))) | Err(_) => return Err(lost()),
+                Ok(Some(Err(_))) | Err(_) => return Err(Error::DeviceLost),
             }
         }
         Ok(true)
@@ -71,7 +70,7 @@ impl Readback {
 
     /// The bytes of each span, once they are ready, and the staging buffer for the next readback.
     pub fn finish(self) -> Result<(Vec<Bytes>, Buffer)> {
-        let views = self.staging.pieces.iter().map(|piece| piece.get_mapped_range(..).map_err(|_| lost()));
+        let views = self.staging.pieces.iter().map(|piece| piece.get_mapped_range(..).map_err(|_| Error::DeviceLost));
         let views = views.collect::<Result<Vec<_>>>()?;
         let piece_bytes = self.staging.pieces[0].size();
         let read = |range: &Range<u64>| {

@@ -31,6 +31,20 @@ fn byte_count(dtype: DType, shape: &[usize]) -> Result<u64> {
     Ok((count * dtype.bits() as u64).div_ceil(8))
 }
 
+/// Only an encoder can tell whose a buffer is. This one is never submitted.
+fn check_owner(device: &Device, buffer: &wgpu::Buffer) -> Result<()> {
+    let used = device.scoped("use the buffer", || {
+        let mut encoder = device.raw.create_command_encoder(&Default::default());
+        let transition = wgpu::BufferTransition { buffer, state: wgpu::BufferUses::COPY_SRC };
+        encoder.transition_resources([transition].into_iter(), std::iter::empty());
+        encoder.finish();
+    });
+    used.map_err(|error| match error {
+        Error::Device(cause) => Error::Input(format!("only a valid buffer of this device can be wrapped: {cause}")),
+        other => other,
+    })
+}
+
 impl DeviceTensor {
     pub(crate) fn zeros(device: &Arc<Device>, dtype: DType, shape: Vec<usize>) -> Result<Self> {
         let bytes = byte_count(dtype, &shape)?;
@@ -63,6 +77,7 @@ impl DeviceTensor {
                 "{dtype}{shape:?} needs {needed} bytes at a multiple of 4, not {size} bytes at offset {offset}"
             )));
         }
+        check_owner(device, range.buffer())?;
         let buffer = Arc::new(range.buffer().clone().into());
         Ok(Self { device: device.clone(), dtype, shape: shape.into(), bytes, buffer, app_offset: Some(offset) })
     }

@@ -3,6 +3,7 @@
 //! Kernels bind a device tensor in the place of a slot wherever that gives the same result. Any other is copied to or
 //! from its slot, outside the plan.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 
 use rustc_hash::FxHashMap;
@@ -60,6 +61,7 @@ pub struct Ports {
     pub inputs: Vec<Input>,
     pub sinks: Vec<Sink>,
     pub output_names: Arc<[String]>,
+    pub cancel: Option<Arc<AtomicBool>>,
 }
 
 /// The tensors that a plan may have bound.
@@ -81,6 +83,14 @@ impl Residence {
 }
 
 impl Ports {
+    pub(super) fn check_cancelled(&self) -> Result<()> {
+        if self.cancel.as_ref().is_some_and(|flag| flag.load(Ordering::Relaxed)) {
+            Err(Error::Cancelled)
+        } else {
+            Ok(())
+        }
+    }
+
     /// The tensor of each input and then of each sink, where it is on the device.
     fn tensors(&self) -> impl Iterator<Item = Option<&DeviceTensor>> {
         let inputs =

@@ -99,6 +99,7 @@ impl Runner {
     }
 
     fn plan(&mut self, interpreter: &mut Interpreter, ports: &mut Ports, is_first: bool) -> Result<Arc<Plan>, Stop> {
+        ports.check_cancelled()?;
         let mut segment = interpreter.next_segment()?;
         if let Some(outputs) = &segment.outputs {
             ports.fit(&self.device, outputs)?;
@@ -107,7 +108,11 @@ impl Runner {
             }
         }
         let slots = interpreter.slots().back(&mut self.pool);
-        if std::mem::take(&mut self.pool.has_replaced) {
+        if slots.is_err() {
+            // A run that was too large must not keep what it got.
+            self.pool = Pool::new(self.device.clone());
+        }
+        if slots.is_err() || std::mem::take(&mut self.pool.has_replaced) {
             (self.plans, self.groups) = Default::default();
         }
         let (list, program) =
@@ -136,6 +141,7 @@ impl Runner {
                 return Ok(Some(tensors(execution, data)?));
             }
         }
+        execution.ports.check_cancelled()?;
         let (device, uploads) = (&self.device, &mut self.uploads);
         self.is_midway = true;
         execution.upload(device)?;

@@ -1,6 +1,7 @@
 //! The tensors that a run reads and writes, by name.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use wgpu::BufferUsages;
 
@@ -16,6 +17,7 @@ use crate::{DeviceTensor, Error, Input, Result, Tensor};
 pub struct Bindings {
     inputs: Vec<(String, Input)>,
     outputs: Vec<(String, DeviceTensor)>,
+    cancel: Option<Arc<AtomicBool>>,
 }
 
 impl Bindings {
@@ -35,6 +37,14 @@ impl Bindings {
     #[must_use]
     pub fn output(mut self, name: impl Into<String>, tensor: &DeviceTensor) -> Self {
         self.outputs.push((name.into(), tensor.clone()));
+        self
+    }
+
+    /// Ends the run with [`Error::Cancelled`] once any thread sets `flag`, even in a loop of the model that never ends.
+    /// What the device has been given by then still runs.
+    #[must_use]
+    pub fn cancelled_by(mut self, flag: Arc<AtomicBool>) -> Self {
+        self.cancel = Some(flag);
         self
     }
 }
@@ -67,6 +77,7 @@ impl Session {
             inputs: inputs.into_iter().cloned().collect(),
             sinks: vec![Sink::Host; self.output_names.len()],
             output_names: self.output_names.clone(),
+            cancel: bindings.cancel.clone(),
         };
         self.states.connect(&mut ports)?;
         for (name, tensor) in &bindings.outputs {

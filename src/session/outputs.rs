@@ -43,6 +43,8 @@ impl Index<&str> for Outputs {
 impl Index<usize> for Outputs {
     type Output = Tensor;
 
+    /// # Panics
+    /// If there are too few outputs, as a slice does.
     fn index(&self, position: usize) -> &Tensor {
         &self.0[position].1
     }

@@ -66,9 +66,7 @@ pub fn to_naga(module: &Module, entry: Op, target: &Target) -> Result<Shader> {
     let arguments = &module[body].arguments;
     let asserts = ops.iter().filter(|&&op| matches!(module[op].kind, OpKind::Assert(_))).count() as u32;
     let loops = ops.iter().any(|&op| matches!(module[op].kind, OpKind::For | OpKind::While));
-    let budget = target.loop_budget.filter(|_| {
-        loops && !entry.trusted && translator.has_room_for_status(&arguments[..entry.access.len().min(arguments.len())])
-    });
+    let budget = target.loop_budget.filter(|_| loops && !entry.trusted);
     translator.cut_short = budget.map(|_| asserts);
 
     translator.declare_arguments(arguments, asserts > 0 || budget.is_some())?;

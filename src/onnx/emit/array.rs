@@ -100,7 +100,9 @@ impl<'e> Array<'e> {
     pub fn position_in(self, size: &Expr) -> Self {
         let index = if self.dtype() == DType::I32 { self } else { self.cast(DType::I64) };
         let position = index.less(0).select(index + size, index);
-        Self { unsigned: true, ..position }.less(size).assert("an index is out of range");
+        Self { unsigned: true, ..position }
+            .less(size)
+            .assert("an index is out of range; check the inputs that it comes from");
         position.to_index()
     }
 }

@@ -29,6 +29,9 @@ const DEEPEST_CALL: usize = 100_000;
 /// A segment ends after this many commands, so that a long loop takes bounded memory.
 const LONGEST_SEGMENT: usize = 1 << 14;
 
+/// Or after this many instructions, so that a loop with no commands can be stepped and cancelled too.
+const MOST_INSTRUCTIONS: usize = 1 << 20;
+
 /// As much of an input as decides which commands a run makes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Argument {
@@ -168,7 +171,10 @@ impl Interpreter {
     /// Runs until the program ends or must wait for the device.
     pub fn next_segment(&mut self) -> Result<Segment, Stop> {
         let program = self.program.clone();
-        while self.memory.segment.commands.len() < LONGEST_SEGMENT {
+        for _ in 0..MOST_INSTRUCTIONS {
+            if self.memory.segment.commands.len() >= LONGEST_SEGMENT {
+                break;
+            }
             let instruction = &program.routines[self.frame.routine].code[self.frame.position];
             let operands: Words = instruction.operands.iter().map(|&register| self.frame.get(register)).collect();
             let located = |fault: Fault| fault.at(&instruction.location);
