@@ -5,6 +5,8 @@ mod contractions;
 mod convolutions;
 mod embedding;
 mod fusion;
+#[path = "../support/fuzzing.rs"]
+mod fuzzing;
 mod harness;
 mod kernels;
 mod matrices;
@@ -18,4 +20,6 @@ mod random_graphs;
 mod reductions;
 mod scalar_ops;
 mod tuning;
+#[path = "../support/validation.rs"]
+mod validation;
 mod views;

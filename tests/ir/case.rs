@@ -22,7 +22,10 @@ use gridloom::ir::eval::Evaluator;
 use gridloom::ir::{Elements, Module, verify};
 use gridloom::{Gpu, Model, Options, Phase, Tensor, passes};
 
-static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::new().unwrap_or_else(|error| panic!("{error}")));
+static GPU: LazyLock<Gpu> = LazyLock::new(|| {
+    crate::validation::watch();
+    Gpu::new().unwrap_or_else(|error| panic!("{error}"))
+});
 
 pub struct Case {
     /// The file and the line where it starts.

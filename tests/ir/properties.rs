@@ -3,10 +3,9 @@
 use fastrand::Rng;
 use gridloom::ir::eval::Evaluator;
 use gridloom::ir::{Builder, Module, ScalarType, verify};
-use gridloom::passes::{canonicalize, cse, inline, name_sizes};
+use gridloom::passes::{canonicalize, cse};
 
-use crate::case::{cases, numbers, round_trip};
-use crate::files::FILES;
+use crate::case::{numbers, round_trip};
 use crate::random_program::{Program, random_program};
 
 /// How many seeds to try. `SEEDS=100000` looks harder.
@@ -65,45 +64,4 @@ fn every_bit_of_a_float_survives_printing() {
         let bits: Vec<_> = returned.iter().filter_map(|&value| parsed.as_constant(value)?.as_splat()).collect();
         assert_eq!(bits, patterns, "{ty}");
     }
-}
-
-/// Damaged text gives an error or a valid module, which the passes then take.
-#[test]
-fn no_text_panics() {
-    let texts: Vec<_> = FILES.iter().flat_map(|name| cases(name)).map(|case| case.text).collect();
-    let is_boundary = |character: char| !character.is_alphanumeric() && !"%._".contains(character);
-    let code =
-        |text: &String| text.lines().map(|line| line.split("//").next().unwrap().to_owned() + "\n").collect::<String>();
-    let texts: Vec<_> = texts.iter().map(code).collect();
-    let mut accepted = 0;
-    for seed in seeds(5000) {
-        let mut rng = Rng::with_seed(seed);
-        let mut pieces: Vec<_> = rng.choice(&texts).unwrap().split_inclusive(is_boundary).collect();
-        for _ in 0..rng.usize(1..3) {
-            let (at, other) = (rng.usize(..pieces.len()), pieces[rng.usize(..pieces.len())]);
-            let alike = pieces.iter().filter(|piece| {
-                piece.get(..1) == pieces[at].get(..1) && piece.chars().last() == pieces[at].chars().last()
-            });
-            pieces[at] = match rng.u8(..6) {
-                0 => "",
-                1 => other,
-                2 => rng.choice(["-1 ", "0 ", "9223372036854775807 ", "é", "\"", "?x", "*x"]).unwrap(),
-                _ => rng.choice(alike.collect::<Vec<_>>()).unwrap(),
-            };
-        }
-        let text = pieces.concat();
-        let survives = || {
-            let Ok(mut module) = Module::parse(&text) else { return false };
-            round_trip(&module).unwrap();
-            inline(&mut module);
-            if name_sizes(&mut module).is_ok() {
-                canonicalize(&mut module);
-                cse(&mut module);
-                _ = (verify(&module), module.to_text());
-            }
-            true
-        };
-        accepted += usize::from(std::panic::catch_unwind(survives).unwrap_or_else(|_| panic!("seed {seed}:\n{text}")));
-    }
-    assert!(accepted > 100, "only {accepted} damaged texts reached the passes");
 }

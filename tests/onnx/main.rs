@@ -2,6 +2,7 @@
 
 mod control;
 mod files;
+mod limits;
 mod models;
 mod operators;
 mod order;
@@ -10,4 +11,6 @@ mod random;
 mod recurrent;
 mod refusals;
 mod symbolic;
+#[path = "../support/validation.rs"]
+mod validation;
 mod windows;

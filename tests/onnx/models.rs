@@ -15,7 +15,10 @@ pub fn load(model: &proto::ModelProto) -> Result<Model> {
     Model::from_bytes(model.encode_to_vec())
 }
 
-pub static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::new().unwrap_or_else(|error| panic!("{error}")));
+pub static GPU: LazyLock<Gpu> = LazyLock::new(|| {
+    crate::validation::watch();
+    Gpu::new().unwrap_or_else(|error| panic!("{error}"))
+});
 
 pub fn session(model: &Model) -> Result<Session> {
     model.session(&GPU)

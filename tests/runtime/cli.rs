@@ -59,6 +59,23 @@ fn run_takes_inputs_in_each_form_and_writes_outputs() {
 }
 
 #[test]
+fn numpys_default_types_are_converted_unless_a_value_does_not_fit() {
+    let shell = Shell::new();
+    let text = "func.func @main(%a: tensor<2xi32>, %b: tensor<2xf32>) -> (tensor<2xi32>, tensor<2xf32>) {
+        return %a, %b : tensor<2xi32>, tensor<2xf32>
+    }";
+    std::fs::write(shell.0.path().join("echo.mlir"), text).unwrap();
+    let run = |status, integer: i64, float: f64| {
+        let (integers, floats) = (vector(&[-5, integer]), vector(&[f64::NEG_INFINITY, float]));
+        write_tensors(shell.0.path().join("entrée.npz"), [("arg0", &integers), ("arg1", &floats)]).unwrap();
+        shell.run(status, "run echo.mlir --input entrée.npz")
+    };
+    assert_eq!(run(0, i32::MAX.into(), 0.1), "result0: i32[2] [-5, 2147483647]\nresult1: f32[2] [-inf, 0.1]\n");
+    assert!(run(1, 1 << 31, 0.1).contains("cannot hold 2147483648"));
+    assert!(run(1, 0, 1e300).contains("cannot hold 1e300"));
+}
+
+#[test]
 fn failures_exit_with_1_and_wrong_usage_with_2() {
     let shell = Shell::new();
     write_tensors(shell.0.path().join("flags.npy"), [("", &vector(&[true]))]).unwrap();

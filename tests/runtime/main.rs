@@ -5,7 +5,10 @@ mod bytes;
 #[cfg(feature = "cli")]
 mod cli;
 mod examples;
+mod faults;
 mod files;
+#[path = "../support/fuzzing.rs"]
+mod fuzzing;
 mod host_programs;
 #[path = "../onnx/models.rs"]
 #[expect(dead_code, reason = "the importer's tests use the rest")]
@@ -14,4 +17,6 @@ mod sessions;
 mod support;
 #[cfg(feature = "cli")]
 mod tools;
+#[path = "../support/validation.rs"]
+mod validation;
 mod verification;

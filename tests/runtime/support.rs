@@ -1,15 +1,12 @@
 //! What the tests share.
 
 use std::path::PathBuf;
-use std::sync::LazyLock;
 
 use gridloom::ir::Module;
 use gridloom::{Element, Gpu, Model, Result, Session, Tensor};
 
 use crate::onnx;
-pub use crate::onnx::run_in as run;
-
-pub static GPU: LazyLock<Gpu> = LazyLock::new(|| Gpu::new().unwrap_or_else(|error| panic!("{error}")));
+pub use crate::onnx::{GPU, run_in as run};
 
 /// The same device with bindings of so few bytes, and with grids of 2.
 pub fn cramped(binding_bytes: u64) -> Gpu {

@@ -19,6 +19,7 @@ impl App {
     /// wgpu's own handler stays on the device, so any error that escapes us is a panic.
     pub fn new() -> Self {
         static ADAPTER: LazyLock<wgpu::Adapter> = LazyLock::new(|| {
+            crate::validation::watch();
             let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
             let adapter = pollster::block_on(instance.request_adapter(&Default::default()));
             adapter.expect("these tests need a GPU adapter; scripts/test installs lavapipe where there is none")

@@ -156,3 +156,13 @@ fn an_index_out_of_range_in_a_recorded_run_fails_the_next_check() {
     assert_fails(gather(3), &["node \"y\""]);
     gather(2).unwrap();
 }
+
+#[test]
+fn a_buffer_that_is_another_devices_or_destroyed_is_an_error() {
+    assert_fails(APP.gpu.wrap(App::new().buffer(8, Use::COPY_SRC).slice(..), DType::F32, [2]), &["of this device"]);
+    let (buffer, mut session) = (APP.buffer(8, Use::COPY_SRC), negate());
+    let gone = APP.gpu.wrap(buffer.slice(..), DType::F32, [2]).unwrap();
+    buffer.destroy();
+    assert_fails(session.run(Bindings::new().input("x", &gone)), &["destroyed"]);
+    assert_eq!(session.run([("x", &counting(&[2]))]).unwrap()[0], floats(&[2], [-1, -2]));
+}

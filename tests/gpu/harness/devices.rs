@@ -10,6 +10,7 @@ pub struct Device {
 }
 
 fn open(target: TargetChoice) -> Gpu {
+    crate::validation::watch();
     Gpu::open(&GpuOptions { target, ..GpuOptions::default() }).unwrap_or_else(|error| {
         panic!(
             "{error}\nThese tests need a GPU adapter. Without a GPU, install lavapipe (on Debian and Ubuntu, the \

@@ -12,6 +12,7 @@ use super::size::RUNS;
 use super::steps::{STEPS, first_input};
 use crate::harness::{Comparison, Tolerance};
 use crate::onnx::model;
+use crate::onnx::proto::ModelProto;
 
 pub struct Case {
     graph: Graph,
@@ -63,7 +64,7 @@ impl Case {
         nodes.iter().map(|node| self.graph.entries[node.id].values[run].clone()).collect()
     }
 
-    fn encode(&self) -> Vec<u8> {
+    pub fn model(&self) -> ModelProto {
         let inputs = self.inputs.iter().map(|&node| format!("{node}: {}{},", node.dtype, list(self.graph.shape(node))));
         let outputs = self.outputs.iter().map(|node| format!("{node}: {},", node.dtype));
         let signature: String = inputs.chain(["->".into()]).chain(outputs).collect();
@@ -78,14 +79,14 @@ impl Case {
         let mut model = model(&signature, &lines.join("\n"));
         model.ir_version = Some(11);
         model.graph.as_mut().unwrap().initializer.extend(constants);
-        model.encode_to_vec()
+        model
     }
 
     /// It fails if the graph, imported whole, differs from its nodes evaluated one by one.
     pub fn comparison(&self) -> Result<Comparison, Box<dyn Error>> {
         let runs = (0..RUNS).map(|run| self.values(&self.inputs, run)).collect();
         let tolerance = |output: usize| Tolerance::Absolute(self.outputs[output].spread.error);
-        let comparison = Comparison::new(Model::from_bytes(self.encode())?, runs, tolerance)?;
+        let comparison = Comparison::new(Model::from_bytes(self.model().encode_to_vec())?, runs, tolerance)?;
         let judged = (0..RUNS).try_for_each(|run| comparison.judge(run, &self.values(&self.outputs, run)));
         judged.map_err(|failure| format!("its nodes, one by one: {failure}"))?;
         Ok(comparison)
@@ -107,7 +108,7 @@ impl Case {
         let largest = errors.iter().copied().fold(0.0, f64::max);
         fs::write(folder.join("data.json"), format!(r#"{{"rtol": 0, "atol": {largest:?}, "atols": {errors:?}}}"#))?;
         fs::write(folder.join("graph.txt"), self.to_string())?;
-        fs::write(folder.join("model.onnx"), self.encode())
+        fs::write(folder.join("model.onnx"), self.model().encode_to_vec())
     }
 }
 

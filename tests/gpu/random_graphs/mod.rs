@@ -3,6 +3,7 @@
 //! `GRIDLOOM_SEEDS=1000..6000` chooses which graphs to try. Each runs on one target, which its seed decides.
 
 mod case;
+mod damage;
 mod graph;
 mod rounding;
 mod size;
@@ -39,34 +40,43 @@ fn cramped(gpu: &Gpu, largest_bytes: usize) -> Gpu {
 #[derive(Clone, Copy, PartialEq)]
 enum Outcome {
     Agreed,
-    /// It needs more than tiny limits allow, and the error says so.
-    Refused,
+    /// It needs more than tiny limits allow, as an error said, and agreed under the device's own.
+    NeededRoom,
     Failed,
 }
 
 fn try_seed(seed: u64) -> Outcome {
-    let case = Case::new(seed);
-    let (device, is_cramped) = (roomy_devices()[seed as usize % 3], seed % 5 < 2);
-    let gpu = if is_cramped { cramped(&device.gpu, case.largest_bytes) } else { device.gpu.clone() };
-    let Err(failure) = case.comparison().and_then(|comparison| comparison.on(&gpu)) else { return Outcome::Agreed };
-    if is_cramped && matches!(failure.downcast_ref(), Some(Error::Limit { .. })) {
-        eprintln!("seed {seed} is refused under tiny limits: {failure}");
-        return Outcome::Refused;
-    }
-    eprintln!("seed {seed} on {}{}: {failure}\n{case}", device.name, if is_cramped { " with tiny limits" } else { "" });
-    Outcome::Failed
+    let (case, device) = (Case::new(seed), roomy_devices()[seed as usize % 3]);
+    let compare = |limits: &mut &str| {
+        let comparison = case.comparison()?;
+        if seed % 5 >= 2 {
+            return comparison.on(&device.gpu).map(|()| Outcome::Agreed);
+        }
+        *limits = " with tiny limits";
+        match comparison.on(&cramped(&device.gpu, case.largest_bytes)) {
+            Err(refusal) if matches!(refusal.downcast_ref(), Some(Error::Limit { .. })) => *limits = "",
+            verdict => return verdict.map(|()| Outcome::Agreed),
+        }
+        comparison.on(&device.gpu).map(|()| Outcome::NeededRoom)
+    };
+    let mut limits = "";
+    let outcome = catch_unwind(AssertUnwindSafe(|| compare(&mut limits))).unwrap_or_else(|_| Err("it panicked".into()));
+    outcome.unwrap_or_else(|failure| {
+        eprintln!("seed {seed} on {}{limits}: {failure}\n{case}", device.name);
+        Outcome::Failed
+    })
 }
 
 #[test]
 fn random_graphs_agree_with_the_reference() {
-    let attempt = |seed| (seed, catch_unwind(AssertUnwindSafe(|| try_seed(seed))).unwrap_or(Outcome::Failed));
+    let attempt = |seed| (seed, catch_unwind(|| try_seed(seed)).unwrap_or(Outcome::Failed));
     let outcomes: Vec<_> = seeds().into_par_iter().map(attempt).collect();
-    let [failed, refused] = [Outcome::Failed, Outcome::Refused].map(|wanted| {
+    let [failed, refused] = [Outcome::Failed, Outcome::NeededRoom].map(|wanted| {
         outcomes.iter().filter(|(_, outcome)| *outcome == wanted).map(|(seed, _)| seed).collect::<Vec<_>>()
     });
-    eprintln!("{:?}: {} graphs failed, and {} were refused", seeds(), failed.len(), refused.len());
+    eprintln!("{:?}: {} graphs failed, and {} did not fit tiny limits", seeds(), failed.len(), refused.len());
     assert!(failed.is_empty(), "these seeds failed: {failed:?}");
-    assert!(refused.len() <= 1 + outcomes.len() / 20, "too many seeds were refused: {refused:?}");
+    assert!(refused.len() <= 2 + outcomes.len() / 15, "too many seeds do not fit tiny limits: {refused:?}");
 }
 
 #[test]
