@@ -44,7 +44,7 @@ impl Tabulated {
         let mut outer: Vec<Vec<i64>> = shape.iter().enumerate().map(tabulate).collect();
         let row = outer.drain(outer_rank..).fold(vec![0], |bases, table| {
             let mut sums = Vec::with_capacity(bases.len() * table.len());
-            bases.iter().for_each(|base| sums.extend(table.iter().map(|part| base + part)));
+            bases.iter().for_each(|base| sums.extend(table.iter().map(|part| part.wrapping_add(*base))));
             sums
         });
         let span = row.iter().fold([i64::MAX, i64::MIN], |[least, most], &part| [least.min(part), most.max(part)]);
@@ -53,14 +53,15 @@ impl Tabulated {
 
     /// Its values in a part of a row: a base, and what each place adds to it.
     fn values<'a>(&'a self, at: &RowPart<'_>, scratch: &'a mut Vec<i64>) -> (i64, &'a [i64]) {
-        let base: i64 = self.outer.iter().zip(at.outer).map(|(table, &digit)| table[digit as usize]).sum();
+        let base =
+            self.outer.iter().zip(at.outer).map(|(table, &digit)| table[digit as usize]).fold(0, i64::wrapping_add);
         if let Some(constant) = self.mixed.as_constant() {
-            return (base + constant, &self.row[at.places.clone()]);
+            return (base.wrapping_add(constant), &self.row[at.places.clone()]);
         }
         let mut index = [at.outer, &vec![0; at.shape.len()]].concat();
         let value = |place: usize| {
             delinearize(place, at.shape, &mut index[at.outer.len()..]);
-            self.row[place] + self.mixed.evaluate(&index, &|_| None).unwrap_or(0)
+            self.row[place].wrapping_add(self.mixed.evaluate(&index, &|_| None).unwrap_or(0))
         };
         scratch.clear();
         scratch.extend(at.places.clone().map(value));
@@ -151,7 +152,7 @@ impl Gather {
             self.copy(base, steps, target, from - first);
             for (condition, extent) in &self.conditions {
                 let (base, steps) = condition.values(&at, &mut scratch);
-                let is_outside = |step: &i64| !(0..*extent).contains(&(base + step));
+                let is_outside = |step: &i64| !(0..*extent).contains(&step.wrapping_add(base));
                 if condition.mixed.as_constant().is_none() || condition.span.iter().any(is_outside) {
                     let outside = (from - first..).zip(steps).filter(|(_, step)| is_outside(step));
                     outside.for_each(|(position, _)| store(target, position, width, self.fill));
@@ -168,7 +169,7 @@ impl Gather {
                 *element = source.get(position).copied().unwrap_or([0; N]);
             }
         }
-        let positions = steps.iter().map(|step| (base + step) as usize);
+        let positions = steps.iter().map(|step| step.wrapping_add(base) as usize);
         let source = match self.source.storage() {
             Storage::Dense(bytes) => Some(bytes),
             Storage::Resource(resource) => Some(&resource.bytes),

@@ -110,6 +110,12 @@ impl<'a> Memory<'a> {
                 let mask = if ty.element() == ScalarType::Index { u32::MAX.into() } else { u64::MAX };
                 let mut loaded = vec![0; size * width];
                 for &lane in active {
+                    // No clamp brings an index into an empty tensor. wgpu's bounds checks make that load harmless, and
+                    // the garbage shows unless the kernel discards it, as it does for a view's padding.
+                    if self.is_trusted && self.arrays[operands[0][lane] as usize].shape.contains(&0) {
+                        loaded[lane * width..][..width].fill(ty.element().wrap(mask));
+                        continue;
+                    }
                     let (buffer, start) = self.access(operands, lane, width, alignment, false)?;
                     (0..width).for_each(|at| loaded[lane * width + at] = buffer.read(start + at) & mask);
                 }
