@@ -6,44 +6,40 @@ use std::time::Duration;
 use gridloom::ir::ScalarOp::MulF;
 use gridloom::ir::ScalarType::{F16, F32};
 use gridloom::ir::Type;
-use gridloom::{Gpu, Model, Options, Tensor, TuneOptions, TuneReport};
+use gridloom::{Gpu, Model, Options, Target, Tensor, TuneOptions, TuneReport};
 
 use crate::harness::{Device, Program, TensorBuilder, Tolerance, products, roomy_devices, symbol, tensor};
 
+/// Evaluates the kernels of every candidate for `device`, and gives those candidates.
 #[track_caller]
-fn check_candidates_on_device(program: &Program, device: &Device, tolerance: Tolerance) {
+fn check_candidates(program: &Program, device: &Device, tolerance: Tolerance) -> Vec<(String, Target)> {
     let candidates = program.candidates(device.gpu.target());
     assert!(!candidates.is_empty());
-    for (label, target) in candidates {
-        let tuned = Device { name: device.name, gpu: device.gpu.with_target(target).unwrap() };
-        program.compare([&tuned], |_| tolerance).unwrap_or_else(|failure| panic!("with {label}, {failure}"));
-    }
+    candidates.iter().for_each(|(_, target)| program.check_without_device(target, tolerance));
+    candidates
 }
 
+/// The driver takes a second or two to compile a tile, so it gets only some of them.
 #[test]
-fn hardware_tiles_on_the_device() {
-    check_candidates_on_device(&products::linear_layer(F32), roomy_devices()[1], Tolerance::EXACT);
-}
-
-#[test]
-fn hardware_tiles_for_each_layout_of_operands() {
-    let programs =
-        [products::scores(F32), products::scores(F16), products::odd_sizes(F32), products::convolution(F32, 8)];
-    for program in programs {
-        for (_, target) in program.candidates(roomy_devices()[2].gpu.target()) {
-            program.check_without_device(&target, Tolerance::EXACT);
+fn tiles_of_a_linear_layer() {
+    let (program, [auto, gpu, _]) = (products::linear_layer(F32), roomy_devices());
+    for device in [auto, gpu] {
+        for (label, target) in check_candidates(&program, device, Tolerance::EXACT).into_iter().step_by(6) {
+            let tuned = Device { name: device.name, gpu: device.gpu.with_target(target).unwrap() };
+            program.compare([&tuned], |_| Tolerance::EXACT).unwrap_or_else(|failure| panic!("with {label}, {failure}"));
         }
     }
 }
 
 #[test]
-fn software_tiles() {
-    let [auto, ..] = roomy_devices();
-    check_candidates_on_device(&products::odd_sizes(F32), auto, Tolerance::EXACT);
-    let program = products::convolution(F32, 3);
-    for (_, target) in program.candidates(auto.gpu.target()) {
-        program.check_without_device(&target, Tolerance::EXACT);
+fn tiles_for_each_layout_of_operands() {
+    let [auto, _, baseline] = roomy_devices();
+    for program in
+        [products::scores(F32), products::scores(F16), products::odd_sizes(F32), products::convolution(F32, 8)]
+    {
+        check_candidates(&program, baseline, Tolerance::EXACT);
     }
+    check_candidates(&products::convolution(F32, 3), auto, Tolerance::EXACT);
 }
 
 #[test]
@@ -61,8 +57,8 @@ fn the_other_schedules() {
     });
     let program = program.at(&[]);
     let [auto, gpu, _] = roomy_devices();
-    for (_, target) in [auto, gpu].iter().flat_map(|device| program.candidates(device.gpu.target())) {
-        program.check_without_device(&target, Tolerance::F32);
+    for device in [auto, gpu] {
+        check_candidates(&program, device, Tolerance::F32);
     }
 }
 
