@@ -161,3 +161,14 @@ pub(super) fn transform(Transform { axes, matrix }: &Transform, tensor: &Element
     };
     Elements::from_bits(element, shape, (0..blocks).step_by(batch).flat_map(transform_batch))
 }
+
+/// An array of `f32` as `f16`, with the processor's own conversion, since whole models are narrowed so. That would keep
+/// a part of a NaN's payload, so an array with one gives `None`, as a splat does.
+pub fn halves(array: &Elements) -> Option<Elements> {
+    let floats: Vec<f32> = bytemuck::pod_collect_to_vec(&array.as_splat().is_none().then(|| array.to_bytes())?);
+    let mut halves = vec![half::f16::ZERO; floats.len()];
+    half::slice::HalfFloatSliceExt::convert_from_f32_slice(&mut halves[..], &floats);
+    let has_nan = floats.iter().any(|float| float.is_nan());
+    Elements::from_bytes(ScalarType::F16, array.shape(), bytemuck::cast_slice(&halves).to_vec().into())
+        .filter(|_| !has_nan)
+}

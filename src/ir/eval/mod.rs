@@ -342,6 +342,12 @@ impl<'m> Evaluator<'m> {
             [Datum::Scalar(condition), chosen, other] if scalar == ScalarOp::Select => {
                 return Ok(if *condition != 0 { chosen } else { other }.clone());
             }
+            [Datum::Array(array)]
+                if (scalar, from, to) == (ScalarOp::TruncF, ScalarType::F32, ScalarType::F16)
+                    && let Some(halves) = arrays::halves(array) =>
+            {
+                return Ok(Datum::Array(halves));
+            }
             _ if shapes.next().is_some_and(|first| shapes.any(|shape| shape != first)) => {
                 return Err(self.failure(op, "the tensors differ in the size of an axis"));
             }
