@@ -173,7 +173,12 @@ impl Translator<'_> {
             MulF => self.code.binary(Binary::Multiply, a, b),
             DivF => self.code.binary(Binary::Divide, a, b),
             NegF => self.code.unary(Unary::Negate, a),
-            Fma => self.code.math(Math::Fma, operands),
+            Fma => {
+                // Unnamed, it would be written where it is used, and a tile's operands would all be live at once.
+                let sum = self.code.math(Math::Fma, operands);
+                self.code.name(sum, "sum");
+                sum
+            }
             AbsF => self.code.math(Math::Abs, operands),
             Ceil if is_single => self.code.math(Math::Ceil, operands),
             Floor if is_single => self.code.math(Math::Floor, operands),

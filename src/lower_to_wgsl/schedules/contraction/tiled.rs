@@ -24,6 +24,8 @@ const READ: f64 = 1.5;
 const REGISTERS: i64 = 128;
 /// The most elements of a slab that an invocation copies, which bounds the size of the kernel.
 const MOST_STAGED: i64 = 32;
+/// Narrower slices would share a subgroup, and leave most of it idle while the first stores.
+const NARROWEST_SLICE: i64 = 32;
 /// A sum longer than this is taken a slab at a time even where that needs a smaller tile, to bound its rounding error.
 const LONGEST_PLAIN_SUM: i64 = 4096;
 
@@ -98,6 +100,7 @@ impl Tile {
         let ([rows, columns], workgroup_bytes) = (self.sums, self.memory(product) * words * 4);
         let fits = workgroup_bytes <= target.workgroup_bytes.into()
             && block.invocations <= target.workgroup_size.min(256).into()
+            && (self.slices == 1 || block.invocations / self.slices >= NARROWEST_SLICE)
             && self.values(product) * words <= REGISTERS
             && block.staged() <= MOST_STAGED
             && product.edges.iter().zip(block.sizes).all(|(edge, size)| size <= power_of_two_above(edge.axis.typical));
