@@ -56,6 +56,7 @@ impl Runner {
     pub fn bytes(&self) -> u64 {
         let buffers = self.staging.iter().chain([&self.status.buffer]).map(Buffer::bytes);
         let plans = self.plans.values().map(|plan| plan.bytes());
+        #[expect(clippy::mutable_key_type, reason = "a buffer is hashed by its identity")]
         let parameters: FxHashSet<_> = self.plans.values().flat_map(|plan| plan.commands.parameters()).collect();
         let parameters = parameters.into_iter().map(wgpu::Buffer::size);
         buffers.chain(plans).chain(parameters).sum::<u64>() + self.pool.bytes() + self.uploads.bytes()
