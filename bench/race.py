@@ -14,6 +14,10 @@ from ours import Gridloom, parse, parser_for
 from peers import PEERS, measure_in_child
 
 
+def digits(ms: float) -> str:
+    return f"{ms:,.0f}" if ms >= 100 else f"{ms:.3g}"
+
+
 def race(gridloom: Gridloom, case: Path, peers: list[str]) -> Bar | None:
     """Prints the model's row. A wrong result has the ratio 0, and a model that no peer runs has none."""
     if problem := gridloom.fault(case):
@@ -23,7 +27,7 @@ def race(gridloom: Gridloom, case: Path, peers: list[str]) -> Bar | None:
     first = {peer: float(result["median_ms"]) for peer, result in results.items() if "median_ms" in result}
     best = min(first, key=first.__getitem__, default=None)
     others = "; ".join(
-        f"{result['peer']} {first[peer]:.4g}"
+        f"{result['peer']} {digits(first[peer])}"
         if peer in first
         else f"{peer} fails ({' '.join(result['failed'].split())[:60]})"
         for peer, result in results.items()
@@ -31,7 +35,7 @@ def race(gridloom: Gridloom, case: Path, peers: list[str]) -> Bar | None:
     )
     ours = [gridloom.bench(case)["median_ms"]]
     if best is None:
-        print(f"| `{case.name}` | {ours[0]:.4g} | none | | | {others} |", flush=True)
+        print(f"| `{case.name}` | {digits(ours[0])} | none | | | {others} |", flush=True)
         return None
     theirs = [first[best]]
     for _ in range(2):
@@ -40,9 +44,10 @@ def race(gridloom: Gridloom, case: Path, peers: list[str]) -> Bar | None:
     our_ms, their_ms = statistics.median(ours), statistics.median(theirs)
     peer = results[best]["peer"]
     print(
-        f"| `{case.name}` | {our_ms:.4g} | {peer} | {their_ms:.4g} | {their_ms / our_ms:.2f} | {others} |", flush=True
+        f"| `{case.name}` | {digits(our_ms)} | {peer} | {digits(their_ms)} | {their_ms / our_ms:.2f} | {others} |",
+        flush=True,
     )
-    return Bar(case.name, their_ms / our_ms, f"{our_ms:.4g} ms against {their_ms:.4g} for {peer}")
+    return Bar(case.name, their_ms / our_ms, f"{digits(our_ms)} ms against {digits(their_ms)} for {peer}")
 
 
 if __name__ == "__main__":
