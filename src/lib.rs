@@ -57,4 +57,5 @@ pub use {half, wgpu};
 #[doc = include_str!("../docs/library.md")]
 #[doc = include_str!("../docs/embedding.md")]
 #[doc = include_str!("../docs/testing.md")]
+#[doc = include_str!("../docs/tuning.md")]
 mod manual {}
