@@ -67,7 +67,9 @@ fn profile_gives_nodes_and_rates_at_the_sizes_of_the_run_and_writes_a_trace() {
     let [rate, ms] = ["gflops_per_second", "ms"].map(|key| dispatch[key].as_f64().unwrap());
     assert!((rate * ms * 1e6 - 1500.0).abs() < 1e-6, "{dispatch}");
 
-    let trace = parse(&std::fs::read_to_string(shell.path("trace.json")).unwrap());
+    let text = std::fs::read_to_string(shell.path("trace.json")).unwrap();
+    assert!(!text.contains(r"\\"), "Perfetto cannot always read that escape: {text}");
+    let trace = parse(&text);
     let slice = trace["traceEvents"].as_array().unwrap().iter().find(|event| event["ph"] == "X").unwrap();
     assert_eq!(slice["name"], HOSTILE);
     assert!((slice["dur"].as_f64().unwrap() - ms * 1e3).abs() < 1e-3, "{slice}");

@@ -78,7 +78,7 @@ pub fn run(Args { runs, sort, trace, json, trial }: Args) -> Result<()> {
     let mut rows: Vec<_> = profiles[0].iter().enumerate().map(row).collect();
     let (adapter, total) = (gpu.info().name, rows.iter().fold(0.0, |total, row| total + row.ms));
     if let Some(path) = trace {
-        write_file(path, trace_events(&rows, &adapter).to_string().as_bytes())?;
+        write_file(path, trace_events(&rows, &adapter).as_bytes())?;
     }
     if sort {
         rows.sort_by(|a, b| b.ms.total_cmp(&a.ms));
@@ -116,7 +116,7 @@ fn print_table(rows: &[Row], total: f64) -> Result<()> {
 }
 
 /// The dispatches end to end on one track, in the Trace Event format, which counts in microseconds.
-fn trace_events(rows: &[Row], adapter: &str) -> Value {
+fn trace_events(rows: &[Row], adapter: &str) -> String {
     let label = |kind, name| json!({ "ph": "M", "pid": 1, "tid": 1, "name": kind, "args": { "name": name } });
     // Whole nanoseconds keep a slice from overlapping the next by a rounding error.
     let slices = rows.iter().scan(0.0, |start, row| {
@@ -126,5 +126,7 @@ fn trace_events(rows: &[Row], adapter: &str) -> Value {
         Some(json!({ "ph": "X", "pid": 1, "tid": 1, "cat": "dispatch", "name": name, "ts": ts, "dur": dur, "args": row.json() }))
     });
     let labels = [label("process_name", adapter), label("thread_name", "dispatches")];
-    json!({ "traceEvents": labels.into_iter().chain(slices).collect::<Value>() })
+    let trace = json!({ "traceEvents": labels.into_iter().chain(slices).collect::<Value>() });
+    // Perfetto misses the end of a string whose last character is a backslash in its usual escape.
+    trace.to_string().replace(r"\\", r"\u005c")
 }

@@ -12,9 +12,8 @@ use crate::{Dim, Result, Summary, TensorInfo};
 /// Summarizes the file itself. Its only problems are the inputs and outputs that cannot be described.
 pub fn survey(path: &Path) -> Result<Summary> {
     let (model, graph) = parse_model(map_file(path)?, Some(path))?;
-    let mut summary = Summary::default();
-    summary.producer = Some(format!("{} {}", model.producer_name(), model.producer_version()).trim().to_owned());
-    summary.producer.take_if(|producer| producer.is_empty());
+    let producer = format!("{} {}", model.producer_name(), model.producer_version()).trim().to_owned();
+    let mut summary = Summary { producer: (!producer.is_empty()).then_some(producer), ..Summary::default() };
     for opset in &model.opset_import {
         let domain = Some(opset.domain()).filter(|domain| !domain.is_empty()).unwrap_or("ai.onnx");
         summary.opsets.insert(domain.to_owned(), opset.version());

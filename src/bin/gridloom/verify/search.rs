@@ -44,9 +44,11 @@ pub struct Trial<'a> {
     /// How far off a float may be.
     pub tolerance: f64,
     pub device: &'a dyn Fn(Module) -> Result<Vec<Elements>>,
-    /// Is told what is being done, in how many steps, and gives what to call after each.
-    pub progress: &'a dyn Fn(&str, usize) -> Box<dyn Fn()>,
+    pub progress: &'a Progress,
 }
+
+/// Is told what is being done, in how many steps, and gives what to call after each.
+type Progress = dyn Fn(&str, usize) -> Box<dyn Fn()>;
 
 impl Trial<'_> {
     /// The reference's outputs. `observe` gets each probe's position and value, and may change what later nodes read.
