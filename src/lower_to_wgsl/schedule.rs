@@ -53,18 +53,16 @@ impl Scheduler<'_> {
         Executable::new(self.module, self.first_number + self.built.len(), location)
     }
 
-    /// Builds the kernels of `regions`. Contractions go first, so that a table that another region reads too, such as
-    /// a tied embedding, is held only as they pack it.
+    /// Builds the kernels of `regions`. Those that may borrow go last, so that a table that is also a product's weights,
+    /// as a tied embedding is, is held only as the product packs it.
     fn build(&mut self, regions: &[Op]) -> Result<()> {
-        let module = &*self.module;
-        let packs = |op: &&Op| module.ops(module.body(**op)).any(|op| matches!(module[op].kind, OpKind::Contract(_)));
-        let (contractions, others): (Vec<Op>, Vec<Op>) = regions.iter().partition(packs);
+        let mut regions: Vec<_> = regions.iter().map(|&op| (op, unpacked_arguments(self.module, op))).collect();
+        regions.sort_by_key(|(_, unpacked)| !unpacked.is_empty());
         let (mut known, mut packings) = (FxHashMap::default(), FxHashMap::<Value, Packed>::default());
-        for (order, &op) in contractions.iter().chain(&others).enumerate() {
+        for (op, unpacked) in regions {
             let (key, inputs) = (Key::of(self.module, op), self.module[op].operands[3..].to_vec());
-            let lend = |(argument, input)| packings.get(input)?.lent(self.module, op, argument);
-            let borrowed: Vec<Packed> =
-                inputs.iter().enumerate().filter(|_| order >= contractions.len()).filter_map(lend).collect();
+            let lend = |argument: usize| packings.get(&inputs[argument])?.lent(self.module, op, argument);
+            let borrowed: Vec<Packed> = unpacked.into_iter().filter_map(lend).collect();
             let layouts: Vec<_> = borrowed.iter().map(|packed| (packed.argument, packed.pack.clone())).collect();
             let key = (key, layouts);
             let position = known.get(&key).copied().unwrap_or(self.built.len());
@@ -134,6 +132,17 @@ impl Scheduler<'_> {
         self.merged.insert(parts, self.built.len() - 1);
         Ok(self.built.len() - 1)
     }
+}
+
+/// The positions of those arguments of the region `op` that it would never pack itself: all, unless it has a
+/// contraction, and else the tables in which it only looks things up.
+fn unpacked_arguments(module: &Module, op: Op) -> Vec<usize> {
+    let body = module.body(op);
+    let packs = module.ops(body).any(|op| matches!(module[op].kind, OpKind::Contract(_)));
+    let is_table =
+        |argument: Value| module.uses(argument).iter().all(|used| matches!(module[used.op].kind, OpKind::Generate(_)));
+    let arguments = module[body].arguments.iter().enumerate();
+    arguments.filter(|&(_, &argument)| !packs || is_table(argument)).map(|(position, _)| position).collect()
 }
 
 /// What all the kernels that may run at one place take and give.

@@ -1,7 +1,7 @@
 //! What must not cost a dispatch or a pipeline of its own.
 
-use gridloom::ir::ScalarOp::{AddF, DivF, Erf, MaximumF, MulF, RemF, Rsqrt, SubF};
-use gridloom::ir::ScalarType::F32;
+use gridloom::ir::ScalarOp::{self, AddF, DivF, Erf, MaximumF, MulF, RemF, Rsqrt, SubF};
+use gridloom::ir::ScalarType::{self, F32};
 use gridloom::ir::{Builder, Convolution, Expr, Type, Value, View};
 use gridloom::{Model, Result, Session, Tensor};
 
@@ -143,10 +143,17 @@ fn a_table_that_is_also_a_products_weights_is_held_once() {
     const ROWS: usize = 250;
     let program = Program::new(&[tensor([1, WIDTH], F32)], |b, x| {
         let table = b.weights(x[0], &[ROWS, WIDTH]);
-        let row = b.view(table, View::new(b.shape(x[0]), |at| vec![123.into(), at[1].clone()]))?;
-        let (total, transposed) = (b.combine(AddF, x[0], row)?, b.transpose(table, &[1, 0])?);
-        let (total, picked) = (b.sum(total, &[1])?, b.combine(MulF, table, x[0])?);
-        Ok(vec![total, b.sum(picked, &[0])?, b.einsum("mk,kn->mn", x[0], transposed)?])
+        let row = b.generate(b.shape(x[0]), F32, &[table, x[0]], |b, at, tensors| {
+            let operands = [b.extract(tensors[1], at)?, b.number(F32, 3.0)];
+            let chosen = b.scalar(AddF, &operands)?;
+            let chosen = b.cast(ScalarOp::FPToSI, chosen, ScalarType::I32)?;
+            let chosen = b.cast(ScalarOp::IndexCast, chosen, ScalarType::Index)?;
+            b.extract(tensors[0], &[chosen, at[1]])
+        })?;
+        let (square, transposed) = (b.weights(x[0], &[WIDTH, WIDTH]), b.transpose(table, &[1, 0])?);
+        let (hidden, scaled) = (b.einsum("mk,kn->mn", x[0], square)?, b.combine(MulF, table, x[0])?);
+        let hidden = b.combine(AddF, hidden, row)?;
+        Ok(vec![b.sum(scaled, &[0])?, b.einsum("mk,kn->mn", hidden, transposed)?])
     });
     for mut session in sessions(&program) {
         dispatches(&mut session, &[1, WIDTH]);

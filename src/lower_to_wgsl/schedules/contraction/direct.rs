@@ -143,21 +143,9 @@ impl Direct {
             let streamed = self.problem.load(kernel, self.held.other(), &points);
             for (group, values) in groups.iter().zip(streamed.chunks(steps.len().max(1))) {
                 for &sum in group {
-                    // Scaling the sum of a few products is cheaper than scaling each weight, unless many sums share it.
-                    let scaled = [
-                        (held_by_sum[sum], values, held_groups.len()),
-                        (values, held_by_sum[sum], streamed_groups.len()),
-                    ]
-                    .into_iter()
-                    .filter(|&(.., groups)| tile.len() / groups < steps.len() / 2)
-                    .find_map(|(weights, others, _)| Some((kernel.common_scale(weights)?, others)));
-                    sums[sum] = match scaled {
-                        Some(((codes, scale), others)) => {
-                            let products = dot_product(kernel, None, &codes, others).unwrap_or(scale);
-                            kernel.multiply_add(products, scale, Some(sums[sum]))
-                        }
-                        None => self.add_products(kernel, sums[sum], values, held_by_sum[sum]),
-                    };
+                    let operands = [(values, group.len()), (held_by_sum[sum], held_groups[0].len())];
+                    sums[sum] = add_scaled_products(kernel, sums[sum], operands)
+                        .unwrap_or_else(|| self.add_products(kernel, sums[sum], values, held_by_sum[sum]));
                 }
             }
         }
@@ -185,6 +173,19 @@ impl Direct {
         }
         groups
     }
+}
+
+/// `sum` plus the dot product of `operands`, if one of them is codes with a common scale, which is then applied once.
+///
+/// Each comes with the number of sums that share it. Where those are many, scaling each code once is cheaper.
+fn add_scaled_products(kernel: &mut Kernel<'_>, sum: Value, operands: [(&[Value], usize); 2]) -> Option<Value> {
+    let scaled = |side: usize| {
+        let (weights, sharers) = operands[side];
+        Some((kernel.common_scale(weights).filter(|_| sharers < weights.len() / 2)?, operands[1 - side].0))
+    };
+    let ((codes, scale), others) = scaled(0).or_else(|| scaled(1))?;
+    let products = dot_product(kernel, None, &codes, others)?;
+    Some(kernel.multiply_add(products, scale, Some(sum)))
 }
 
 /// The sum of `first`, if there is one, and of the products. `None` if that is no term at all.
