@@ -46,8 +46,14 @@ impl Model {
     }
 
     /// Verifies a program of any phase, which starts at `@main`.
-    pub fn from_module(module: Module) -> Result<Self> {
+    pub fn from_module(mut module: Module) -> Result<Self> {
         ir::verify(&module)?;
+        // Whoever held the module may have changed its kernels, so they keep all shader checks.
+        for op in module.all_ops() {
+            if let OpKind::Entry(entry) = &module[op].kind {
+                module.set_kind(op, OpKind::Entry(ir::EntryPoint { trusted: false, ..(**entry).clone() }.into()));
+            }
+        }
         let main = module.lookup(module.top(), "main").map(|op| &module[op]);
         let Some((OpKind::Func(function), location)) = main.map(|data| (&data.kind, &data.location)) else {
             return Err(Location::Unknown.invalid("there is no function @main to start at"));

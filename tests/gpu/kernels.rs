@@ -1,8 +1,8 @@
 //! Kernels that users write as text: what they can do, and how they are told what they cannot.
 
-use gridloom::ir::{Module, OpKind};
+use gridloom::ir::{Module, Op, OpKind};
 use gridloom::lower_to_wgsl::{Shader, to_naga};
-use gridloom::{Error, Gpu, Result, Target, Tensor};
+use gridloom::{Error, Gpu, Model, Options, Phase, Result, Target, Tensor};
 
 use crate::harness::{check_translations, devices, roomy_devices, run_module};
 
@@ -254,4 +254,16 @@ fn what_the_device_cannot_do_is_refused_with_its_line() {
     let huge = "gl.executable @k { gl.entry @k(%a: memref<300000000xf32> read) tile [1, 1, 1] workgroup [1, 1, 1] {} }";
     let message = translate(huge, &Target::baseline()).unwrap_err().to_string();
     assert!(message.contains("more than the device's 8 storage bindings"), "{message}");
+}
+
+#[test]
+fn kernels_that_have_been_in_a_users_hands_keep_their_shader_checks() {
+    let trusted = |model: &Model| {
+        let module = model.compile(&Target::baseline(), Phase::Kernels, &Options::default()).unwrap();
+        let is_trusted = |op: Op| matches!(&module[op].kind, OpKind::Entry(entry) if entry.trusted);
+        (module.all_ops().into_iter().any(is_trusted), module)
+    };
+    let (is_trusted, module) = trusted(&Model::load("examples/upscale/upscaler.onnx").unwrap());
+    assert!(is_trusted);
+    assert!(!trusted(&Model::from_module(module).unwrap()).0);
 }

@@ -174,7 +174,8 @@ pub struct EntryPoint {
     pub access: Vec<Access>,
     /// Whether the results of a `gl.dispatch` of it start as zeros. If not, it must write all of them.
     pub zeroed: bool,
-    /// Whether a schedule built it in this process. Text cannot say so, and kernels from text keep all shader checks.
+    /// Whether a schedule built it in this process. Kernels that a model is made from never count so, and keep all
+    /// shader checks.
     pub trusted: bool,
     /// What a dispatch of it does, if a schedule built it in this process.
     pub cost: Option<Cost>,
