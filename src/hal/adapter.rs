@@ -93,7 +93,9 @@ fn matrix_shapes(adapter: &Adapter, features: Features) -> Vec<MatrixShape> {
     let info = adapter.get_info();
     // naga cannot write them as HLSL, and wgpu lists them for the Intel and AMD GPUs of older Macs, which lack the units.
     let has_units = info.backend == Backend::Vulkan || is_apple_silicon(&info);
-    if !has_units || !features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SUBGROUP) {
+    // So it does for lavapipe on a CPU with vectors of 128 bits, such as Arm's, and panics if they are asked for.
+    let is_narrow = is_lavapipe(&info.name) && info.subgroup_min_size < 8;
+    if !has_units || is_narrow || !features.contains(Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SUBGROUP) {
         return Vec::new();
     }
     let is_usable = |shape: &wgpu::CooperativeMatrixProperties| {

@@ -73,7 +73,9 @@ impl Spread {
         let (dtype, result) = (results[0].dtype(), Self::of(results));
         let error = rule.error(operands, result.bound, dtype)?;
         let error = if dtype.is_float() { error } else { 0.0 };
-        (result.bound <= 2e4 && error <= 0.02 * result.bound.max(0.5)).then_some(Self { error, ..result })
+        // Whether a half overflows depends on whether it is stored.
+        let overflows = result.is_wild && !operands.iter().any(|operand| operand.is_wild);
+        (!overflows && result.bound <= 2e4 && error <= 0.02 * result.bound.max(0.5)).then_some(Self { error, ..result })
     }
 }
 
