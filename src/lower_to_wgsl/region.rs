@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::kernel::{Computed, Index, Kernel};
+use super::kernel::{Computed, Index, Kernel, LARGEST_INDEX};
 use crate::Result;
 use crate::ir::expr::{identity_index, linearize};
 use crate::ir::{Block, Constant, Expr, Module, Op, OpKind, ScalarOp, Value};
@@ -131,7 +131,12 @@ impl Access {
             let operands = &module[op].operands;
             match &module[op].kind {
                 OpKind::View(view) => {
-                    (value, index) = (operands[0], view.source_index(&index));
+                    // Each reshape of a transpose can double an index.
+                    let inner = view.source_index(&index);
+                    if inner.iter().any(|digit| digit.complexity() > LARGEST_INDEX) {
+                        break;
+                    }
+                    (value, index) = (operands[0], inner);
                     is_padded |= !view.valid.is_empty();
                 }
                 OpKind::Scalar(_) => {

@@ -77,6 +77,17 @@ fn a_long_chain_of_views_is_cut() {
     chain(20_000).compile(&Target::baseline(), Phase::Sequencer, &Options::default()).unwrap();
 }
 
+/// One kernel does many of these, and each could double the size of its index.
+#[test]
+fn a_long_chain_of_reshaped_transposes_compiles() {
+    let link = |step: usize| {
+        format!("t{step} = Transpose(v{step})\nr{step} = Reshape(t{step}, shape)\nv{} = Sin(r{step})\n", step + 1)
+    };
+    let nodes: String = ["shape = Shape(v0)\n".to_owned()].into_iter().chain((0..100).map(link)).collect();
+    let chain = load(&model("v0: f32[n 6] -> v100: f32", &nodes)).unwrap();
+    chain.compile(&Target::baseline(), Phase::Sequencer, &Options::default()).unwrap();
+}
+
 #[test]
 fn any_name_stays_text_in_shaders_and_in_the_ir() {
     let hostile = "*/ }\n\r@compute fn é\"\\\0\u{202e}../../x";

@@ -14,7 +14,7 @@ pub(in crate::lower_to_wgsl) type Index = Vec<Expr>;
 pub(in crate::lower_to_wgsl) type Computed = FxHashMap<Value, Vec<Value>>;
 
 /// A view's index is computed as it stands, and not composed further, once it has more atoms than this.
-const LARGEST_INDEX: usize = 400;
+pub(in crate::lower_to_wgsl) const LARGEST_INDEX: usize = 400;
 
 /// What one request has found so far.
 struct Request<'a> {

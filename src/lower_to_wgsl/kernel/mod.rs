@@ -13,7 +13,7 @@ mod scalar_body;
 
 use rustc_hash::FxHashMap;
 
-pub(super) use fused::{Computed, Index};
+pub(super) use fused::{Computed, Index, LARGEST_INDEX};
 pub(super) use memory::Source;
 
 use crate::ir::{
