@@ -21,23 +21,12 @@ thread_local! {
     static WATCHED: RefCell<Option<Vec<String>>> = const { RefCell::new(None) };
 }
 
-struct Watcher;
-
-impl log::Log for Watcher {
-    fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
-        metadata.target().starts_with("wgpu_core")
+fn note(record: &log::Record<'_>) {
+    if record.target().starts_with("wgpu_core") {
+        // A thread that is ending may have dropped its list already.
+        _ = WATCHED
+            .try_with(|lines| lines.borrow_mut().iter_mut().for_each(|lines| lines.push(record.args().to_string())));
     }
-
-    fn log(&self, record: &log::Record<'_>) {
-        if self.enabled(record.metadata()) {
-            // A thread that is ending may have dropped its list already.
-            _ = WATCHED.try_with(|lines| {
-                lines.borrow_mut().iter_mut().for_each(|lines| lines.push(record.args().to_string()))
-            });
-        }
-    }
-
-    fn flush(&self) {}
 }
 
 pub struct Calls(Vec<String>);
@@ -45,10 +34,7 @@ pub struct Calls(Vec<String>);
 impl Calls {
     pub fn during(work: impl FnOnce()) -> Self {
         static INSTALLED: Once = Once::new();
-        INSTALLED.call_once(|| {
-            log::set_logger(&Watcher).unwrap();
-            log::set_max_level(log::LevelFilter::Trace);
-        });
+        INSTALLED.call_once(|| crate::validation::observe(log::LevelFilter::Trace, note));
         WATCHED.set(Some(Vec::new()));
         work();
         Self(WATCHED.take().unwrap())
