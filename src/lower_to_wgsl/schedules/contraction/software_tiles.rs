@@ -4,6 +4,8 @@
 //! gathered, and the other's loads are scalar. A good tile uses each element that it loads many times, and yet has a
 //! loop that fits the processor's instruction cache, since every load is a dozen instructions or more.
 
+use rayon::prelude::*;
+
 use super::direct::{Direct, Tiling};
 use super::problem::{Axis, Operand, Problem, Side};
 use crate::ir::expr::common_divisor;
@@ -50,15 +52,14 @@ pub(super) fn choose(problem: Problem, choices: Choices<'_>) -> Direct {
     let (axes, summed) = (problem.merged_axes(), problem.summed());
     let tile_shapes = tile_shapes(&axes);
     let unrolls = [1, 2, 4, 8, 16, 32].into_iter().filter(|&unroll| unroll <= 8.max(problem.steps_together() * 4));
-    let mut candidates = Vec::new();
-    for (lane_axis, tiles) in
-        (0..axes.len()).flat_map(|lane_axis| tile_shapes.iter().map(move |tiles| (lane_axis, tiles)))
-    {
-        for (taps, unroll) in (0..=summed.len()).flat_map(|taps| unrolls.clone().map(move |unroll| (taps, unroll))) {
-            let candidate = Candidate { lane_axis, tiles, taps, unroll };
-            candidates.extend(candidate.cycles(&problem, &axes, &summed).map(|cycles| (cycles, candidate)));
-        }
-    }
+    let loops: Vec<_> = (0..=summed.len()).flat_map(|taps| unrolls.clone().map(move |unroll| (taps, unroll))).collect();
+    let tilings: Vec<_> =
+        (0..axes.len()).flat_map(|lane_axis| tile_shapes.iter().map(move |tiles| (lane_axis, tiles))).collect();
+    let timed = tilings.into_par_iter().flat_map_iter(|(lane_axis, tiles)| {
+        let candidates = loops.iter().map(move |&(taps, unroll)| Candidate { lane_axis, tiles, taps, unroll });
+        candidates.filter_map(|candidate| Some((candidate.cycles(&problem, &axes, &summed)?, candidate)))
+    });
+    let mut candidates: Vec<_> = timed.collect();
     let single = Candidate { lane_axis: 0, tiles: &[], taps: 0, unroll: 1 };
     let best = candidates.iter().min_by(|a, b| a.0.total_cmp(&b.0)).map_or(single, |&(_, best)| best);
     let next_best = std::iter::once_with(|| {
