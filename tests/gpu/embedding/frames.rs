@@ -125,6 +125,8 @@ fn a_session_lets_go_of_the_tensors_of_earlier_window_sizes() {
         app.frame(|encoder| frame.record(&mut session, encoder));
         (report(&app).map(|report| report.allocations.len()), session.statistics())
     };
+    // Widths that are multiples of four have kernels of their own.
+    show(23);
     let first = show(24);
     (16..24).for_each(|width| _ = show(width));
     assert_eq!(show(24), first);
