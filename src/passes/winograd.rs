@@ -44,7 +44,8 @@ pub(super) fn choose(module: &Module, op: Op, window: &Convolution, target: &Tar
         && window.strides.iter().chain(&window.dilations).chain([&window.groups]).all(|&step| step == 1);
     let pays = |&&(points, fewest_channels, fewest_patches): &&(Points, i64, i64)| {
         let patches = height.ceil_div(points.outputs()) * width.ceil_div(points.outputs());
-        let largest_bytes = batch * &patches * channels.greater(filters) * (points.inputs().pow(2) * 4);
+        let largest_matrix = (batch * &patches * channels.greater(filters)).greater(channels * filters);
+        let largest_bytes = largest_matrix * (points.inputs().pow(2) * 4);
         // An unknown batch is most often of one.
         let patches = patches * batch.as_constant().unwrap_or(1);
         !channels.lesser(filters).is_at_most(fewest_channels - 1)

@@ -4,7 +4,7 @@ use gridloom::ir::ScalarOp::{AddF, MaximumF};
 use gridloom::ir::ScalarType::{F16, F32, I32};
 use gridloom::ir::{Convolution, Expr, ScalarType, Type};
 
-use crate::harness::{Program, TensorBuilder, Tolerance, symbol, tensor};
+use crate::harness::{Program, TensorBuilder, Tolerance, roomy_devices, shape, symbol, tensor};
 
 #[derive(Clone, Copy)]
 struct Layer<'a> {
@@ -68,7 +68,10 @@ fn three_by_three_with_many_channels() {
     let wide = Layer { channels: 48, filters: 50, ..PLAIN };
     wide.check(&[1, 12, 12]);
     Layer { padding: (0, 2), ..wide }.check(&[2, 9, 7]);
-    Layer { channels: 128, filters: 128, ..PLAIN }.check(&[1, 7, 5]);
+    // Under tiny limits these weights fit the bindings only as they are, and the next ones do not fit at all.
+    Layer { channels: 64, filters: 64, ..PLAIN }.check(&[1, 9, 10]);
+    let widest = Layer { channels: 128, filters: 128, ..PLAIN }.program(&shape([1, 7, 5])).at(&[]);
+    widest.compare(roomy_devices(), |_| Tolerance::F32).unwrap_or_else(|failure| panic!("{failure}"));
     let program = wide.program(&[1.into(), symbol(0), symbol(1)]);
     program.at(&[1, 1]).at(&[6, 9]).check(Tolerance::F32);
 }
