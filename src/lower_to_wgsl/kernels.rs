@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
 use super::choices::Choices;
 use super::entry::{Entry, build_entry};
 use super::key::Key;
@@ -9,7 +11,7 @@ use super::packing::Packed;
 use super::region::Region;
 use super::rounded::Rounded;
 use super::schedules::{self, Schedule};
-use crate::ir::{Block, EntryRef, Expr, Location, Module, Op, OpKind, Position};
+use crate::ir::{Block, EntryRef, Expr, Location, Module, Op, OpKind, Position, Value};
 use crate::{Result, Target};
 
 /// What the name of a kernel for round sizes ends with.
@@ -23,6 +25,7 @@ pub(super) struct Kernels {
 
 /// A new, empty executable.
 pub(super) struct Executable {
+    op: Op,
     symbol: Arc<str>,
     pub block: Block,
 }
@@ -32,7 +35,7 @@ impl Executable {
         let symbol: Arc<str> = format!("k{number}").into();
         let op = module.create(OpKind::Executable(symbol.clone()), &[], [], location);
         module.place(op, Position::End(module.top()));
-        Self { symbol, block: module.add_body(op, []) }
+        Self { op, symbol, block: module.add_body(op, []) }
     }
 
     pub fn entry(&self, name: String) -> EntryRef {
@@ -40,10 +43,45 @@ impl Executable {
     }
 }
 
+/// A region's kernels in a module of their own, so that many can be built at once.
+pub(super) struct Draft {
+    module: Module,
+    executable: Executable,
+    kernels: Kernels,
+    packed: Vec<Packed>,
+}
+
+impl Draft {
+    /// Builds executable `number` for the region `op`, which reads the constants `borrowed` as another region packed them.
+    pub fn new(
+        program: &Module,
+        (op, key): (Op, &Key),
+        borrowed: &[Packed],
+        number: usize,
+        target: &Target,
+    ) -> Result<Self> {
+        let mut module = Module::default();
+        let top = module.top();
+        let stand_in = |&operand: &Value| (operand, module.add_argument(top, program.ty(operand).clone()));
+        let mut values: FxHashMap<_, _> = program[op].operands.iter().map(stand_in).collect();
+        let copy = module.copy_op_of(Some(program), op, Position::End(top), &mut values);
+        let executable = Executable::new(&mut module, number, program[op].location.clone());
+        let borrowed = Packed::in_copy(borrowed, &values);
+        let (kernels, packed) = Kernels::build(&mut module, (copy, key), borrowed, &executable, target)?;
+        Ok(Self { module, executable, kernels, packed })
+    }
+
+    /// Adds the kernels to `program`. Also gives all the constants that they read packed.
+    pub fn add_to(mut self, program: &mut Module) -> (Kernels, Vec<Packed>) {
+        let end = Position::End(program.top());
+        let copy = program.copy_op_of(Some(&self.module), self.executable.op, end, &mut FxHashMap::default());
+        self.kernels.entries.iter_mut().zip(program.ops(program.body(copy))).for_each(|(entry, op)| entry.op = op);
+        (self.kernels, self.packed)
+    }
+}
+
 impl Kernels {
-    /// Builds the kernels of the region `op`, which reads the constants `borrowed` as another region packed them.
-    /// Also gives all the constants that they read packed.
-    pub fn build(
+    fn build(
         module: &mut Module,
         (op, key): (Op, &Key),
         borrowed: Vec<Packed>,
@@ -74,10 +112,7 @@ impl Kernels {
         if let Some(rounded) = Rounded::copy(module, op, &region) {
             if let Ok(copy) = Region::analyze(module, rounded.op) {
                 let schedule = schedules::plan(module, &copy, &key.is_constant, target, choices)?.general;
-                let packed: Vec<_> = packed
-                    .iter()
-                    .map(|packed| Packed { value: rounded.values[&packed.value], ..packed.clone() })
-                    .collect();
+                let packed = Packed::in_copy(&packed, &rounded.values);
                 kernels.conditions.push((rounded.remainder, 0));
                 add(module, (rounded.op, &copy), &packed, &*schedule, general_name.clone() + ROUNDED);
             }

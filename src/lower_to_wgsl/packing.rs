@@ -1,5 +1,7 @@
 //! Constant operands, rearranged once into the order in which their kernel reads them.
 
+use rustc_hash::FxHashMap;
+
 use crate::Result;
 use crate::ir::expr::{InRange, delinearize, element_count, identity_index, linearize};
 use crate::ir::{Builder, Constant, Definition, Elements, Expr, Module, Op, OpKind, ScalarType, Value, View};
@@ -18,7 +20,7 @@ pub(super) struct Blocking {
 pub(super) struct Packed {
     /// The argument's position.
     pub argument: usize,
-    /// The value of the region that the packed tensor stands for: the argument, or a view of it.
+    /// The value that the packed tensor stands for, in the region that it was planned for: the argument, or a view of it.
     pub value: Value,
     /// The packed tensor, as a view of the argument.
     pub pack: View,
@@ -146,6 +148,11 @@ impl Blocking {
 }
 
 impl Packed {
+    /// The same packings for a copy of their region, in which `values` stand for its own.
+    pub fn in_copy(all: &[Self], values: &FxHashMap<Value, Value>) -> Vec<Self> {
+        all.iter().map(|packed| Self { value: values[&packed.value], ..packed.clone() }).collect()
+    }
+
     /// The same packing for another region, `op`, which takes the constant as its argument at position `argument`.
     pub fn lent(&self, module: &Module, op: Op, argument: usize) -> Option<Self> {
         let value = module[module.body(op)].arguments[argument];

@@ -23,14 +23,13 @@ pub(super) struct Rounded {
 impl Rounded {
     /// `None` if the region `op` has no such length, or would gain nothing.
     pub fn copy(module: &mut Module, op: Op, region: &Region) -> Option<Self> {
-        let gains = |&root: &Op| matches!(module[root].kind, OpKind::Reduce(_) | OpKind::Contract(_));
+        let gains = |&root: &Op| matches!(module[root].kind, OpKind::Reduce(_) | OpKind::Contract(_) | OpKind::Scan(_));
         let lengths = unknown_lengths(module, op);
         if lengths.is_empty() || !region.roots.iter().all(gains) {
             return None;
         }
         let mut values = FxHashMap::default();
-        module.copy_op(op, Position::Before(op), &mut values);
-        let copy = module.producer(values[module[op].results.first()?])?;
+        let copy = module.copy_op_of(None, op, Position::Before(op), &mut values);
         for nested in module.walk(copy) {
             resize(module, nested, &|size| rounded(size, &lengths));
         }

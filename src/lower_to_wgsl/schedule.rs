@@ -1,9 +1,10 @@
 //! Replaces the dispatch regions by dispatches of kernels. Equal regions share their kernels.
 
+use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::entry::Entry;
-use super::kernels::{Executable, Kernels};
+use super::kernels::{Draft, Executable, Kernels};
 use super::key::Key;
 use super::packing::Packed;
 use super::siblings;
@@ -48,33 +49,39 @@ pub fn schedule(module: &mut Module, target: &Target) -> Result<()> {
 }
 
 impl Scheduler<'_> {
-    fn executable(&mut self, op: Op) -> Executable {
-        let location = self.module[op].location.clone();
-        Executable::new(self.module, self.first_number + self.built.len(), location)
-    }
-
     /// Builds the kernels of `regions`. Those that may borrow go last, so that a table that is also a product's weights,
     /// as a tied embedding is, is held only as the product packs it.
     fn build(&mut self, regions: &[Op]) -> Result<()> {
-        let mut regions: Vec<_> = regions.iter().map(|&op| (op, unpacked_arguments(self.module, op))).collect();
-        regions.sort_by_key(|(_, unpacked)| !unpacked.is_empty());
-        let (mut known, mut packings) = (FxHashMap::default(), FxHashMap::<Value, Packed>::default());
-        for (op, unpacked) in regions {
-            let (key, inputs) = (Key::of(self.module, op), self.module[op].operands[3..].to_vec());
-            let lend = |argument: usize| packings.get(&inputs[argument])?.lent(self.module, op, argument);
-            let borrowed: Vec<Packed> = unpacked.into_iter().filter_map(lend).collect();
+        let (lenders, borrowers): (Vec<Op>, Vec<Op>) =
+            regions.iter().partition(|&&op| unpacked_arguments(self.module, op).is_empty());
+        self.build_together(&lenders, &FxHashMap::default())?;
+        let mut packings = FxHashMap::default();
+        for op in lenders {
+            for packed in &self.built[self.of_region[&op]].1 {
+                packings.entry(self.module[op].operands[3 + packed.argument]).or_insert_with(|| packed.clone());
+            }
+        }
+        self.build_together(&borrowers, &packings)
+    }
+
+    /// Builds on all cores the kernels of `regions`, which may read constants as `packings` have them.
+    fn build_together(&mut self, regions: &[Op], packings: &FxHashMap<Value, Packed>) -> Result<()> {
+        let (module, first) = (&*self.module, self.built.len());
+        let mut distinct = FxHashMap::default();
+        for &op in regions {
+            let lend = |argument: usize| packings.get(&module[op].operands[3 + argument])?.lent(module, op, argument);
+            let borrowed: Vec<Packed> = unpacked_arguments(module, op).into_iter().filter_map(lend).collect();
             let layouts: Vec<_> = borrowed.iter().map(|packed| (packed.argument, packed.pack.clone())).collect();
-            let key = (key, layouts);
-            let position = known.get(&key).copied().unwrap_or(self.built.len());
-            if position == self.built.len() {
-                let executable = self.executable(op);
-                self.built.push(Kernels::build(self.module, (op, &key.0), borrowed, &executable, self.target)?);
-                known.insert(key, position);
-            }
-            for packed in &self.built[position].1 {
-                packings.entry(inputs[packed.argument]).or_insert_with(|| packed.clone());
-            }
-            self.of_region.insert(op, position);
+            let new = (first + distinct.len(), op, borrowed);
+            self.of_region.insert(op, distinct.entry((Key::of(module, op), layouts)).or_insert(new).0);
+        }
+        let mut distinct: Vec<_> = distinct.into_iter().collect();
+        distinct.sort_by_key(|&(_, (position, ..))| position);
+        let drafts = distinct.par_iter().with_max_len(1).map(|((key, _), (position, op, borrowed))| {
+            Draft::new(module, (*op, key), borrowed, self.first_number + position, self.target)
+        });
+        for draft in drafts.collect::<Vec<_>>() {
+            self.built.push(draft?.add_to(self.module));
         }
         Ok(())
     }
@@ -125,7 +132,8 @@ impl Scheduler<'_> {
         if let Some(&known) = self.merged.get(&parts) {
             return Ok(known);
         }
-        let executable = self.executable(first);
+        let location = self.module[first].location.clone();
+        let executable = Executable::new(self.module, self.first_number + self.built.len(), location);
         let kernels: Vec<_> = parts.iter().map(|(position, inputs)| (&self.built[*position].0, &inputs[..])).collect();
         let merged = siblings::merge(self.module, &kernels, &executable)?;
         self.built.push((merged, Vec::new()));

@@ -256,25 +256,41 @@ impl Module {
     ///
     /// The copy reads `mapping[value]` where there is one, and the values that it defines are added to `mapping`.
     pub fn copy_op(&mut self, op: Op, position: Position, mapping: &mut FxHashMap<Value, Value>) {
-        let OpData { kind, operands, results, regions, location, attributes, .. } = self[op].clone();
+        self.copy_op_of(None, op, position, mapping);
+    }
+
+    /// The same, returning the copy. An op of an `other` module needs all that it reads from outside in `mapping`.
+    pub(crate) fn copy_op_of(
+        &mut self,
+        other: Option<&Module>,
+        op: Op,
+        position: Position,
+        mapping: &mut FxHashMap<Value, Value>,
+    ) -> Op {
+        let source = other.unwrap_or(self);
+        let OpData { kind, operands, results, regions, location, attributes, .. } = source[op].clone();
+        let types: SmallVec<[Type; 1]> = results.iter().map(|&result| source.ty(result).clone()).collect();
         if let OpKind::Constant(constant) = kind {
-            let shared = self.constant(self.block_at(position), self.ty(results[0]).clone(), constant);
+            let shared = self.constant(self.block_at(position), types[0].clone(), constant);
             mapping.insert(results[0], shared);
-            return;
+            return self.producer(shared).unwrap_or(op);
         }
         let operands: Values = operands.iter().map(|value| *mapping.get(value).unwrap_or(value)).collect();
-        let copy = self.create(kind, &operands, self.types(&results), location);
+        let copy = self.create(kind, &operands, types, location);
         self.place(copy, position);
         self.set_attributes(copy, attributes);
         mapping.extend(results.into_iter().zip(self[copy].results.iter().copied()));
         for region in regions {
             let new_region = self.add_region(copy);
-            let Some(&block) = self[region].blocks.first() else { continue };
-            let new_block = self.add_block(new_region, self.types(&self[block].arguments));
-            mapping.extend(self[block].arguments.iter().copied().zip(self[new_block].arguments.iter().copied()));
-            for nested in self.ops(block).collect::<Vec<_>>() {
-                self.copy_op(nested, Position::End(new_block), mapping);
+            let source = other.unwrap_or(self);
+            let Some(&block) = source[region].blocks.first() else { continue };
+            let (arguments, ops) = (source[block].arguments.clone(), source.ops(block).collect::<Vec<_>>());
+            let new_block = self.add_block(new_region, source.types(&arguments));
+            mapping.extend(arguments.into_iter().zip(self[new_block].arguments.iter().copied()));
+            for nested in ops {
+                self.copy_op_of(other, nested, Position::End(new_block), mapping);
             }
         }
+        copy
     }
 }

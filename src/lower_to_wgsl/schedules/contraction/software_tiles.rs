@@ -4,8 +4,6 @@
 //! gathered, and the other's loads are scalar. A good tile uses each element that it loads many times, and yet has a
 //! loop that fits the processor's instruction cache, since every load is a dozen instructions or more.
 
-use rayon::prelude::*;
-
 use super::direct::{Direct, Tiling};
 use super::problem::{Axis, Operand, Problem, Side};
 use crate::ir::expr::common_divisor;
@@ -53,9 +51,8 @@ pub(super) fn choose(problem: Problem, choices: Choices<'_>) -> Direct {
     let tile_shapes = tile_shapes(&axes);
     let unrolls = [1, 2, 4, 8, 16, 32].into_iter().filter(|&unroll| unroll <= 8.max(problem.steps_together() * 4));
     let loops: Vec<_> = (0..=summed.len()).flat_map(|taps| unrolls.clone().map(move |unroll| (taps, unroll))).collect();
-    let tilings: Vec<_> =
-        (0..axes.len()).flat_map(|lane_axis| tile_shapes.iter().map(move |tiles| (lane_axis, tiles))).collect();
-    let timed = tilings.into_par_iter().flat_map_iter(|(lane_axis, tiles)| {
+    let tilings = (0..axes.len()).flat_map(|lane_axis| tile_shapes.iter().map(move |tiles| (lane_axis, tiles)));
+    let timed = tilings.flat_map(|(lane_axis, tiles)| {
         let candidates = loops.iter().map(move |&(taps, unroll)| Candidate { lane_axis, tiles, taps, unroll });
         candidates.filter_map(|candidate| Some((candidate.cycles(&problem, &axes, &summed)?, candidate)))
     });
