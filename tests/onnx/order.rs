@@ -22,6 +22,10 @@ fn top_k_takes_the_first_of_equals() {
     // A row this long is pruned by chunks, of which the last is ragged.
     let long = floats(&[5003], (0..5003).map(|at| if at == 5002 { 2000 } else { at % 1000 }));
     check("v, y = TopK(a, [7])", &[long], &[list(&[5002, 999, 1999, 2999, 3999, 4999, 998])]);
+    // So are shorter ones, if they are many.
+    let rows = floats(&[8, 301], (0..8 * 301).map(|at| (at % 301 + at / 301) % 301));
+    let largest = (0..8).flat_map(|row| [300 - row, 299 - row]).collect::<Vec<i64>>();
+    check("v, y = TopK(a, [2])", &[rows], &[tensor(&[8, 2], largest)]);
 }
 
 #[test]

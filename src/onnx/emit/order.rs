@@ -4,8 +4,9 @@ use super::{Array, Combiner, Handle, replaced};
 use crate::DType;
 use crate::ir::{Expr, OpKind, Reduction, ScalarType, Type, View};
 
-/// A row that is no longer than this is sorted whole, however few of its elements are wanted.
-const SHORT_ROW: i64 = 2048;
+/// Rows that are no longer than this, or have no more keys in all, are sorted whole however few of them are wanted.
+const SHORT_ROW: i64 = 256;
+const FEW_KEYS: i64 = 2048;
 
 impl<'e> Array<'e> {
     /// Each element combined with all that come before it along `axis`.
@@ -75,7 +76,7 @@ impl<'e> Array<'e> {
         }
         let length = self.size(1);
         let ratio = length.as_constant().unwrap_or(1 << 15) / count.as_constant().unwrap_or(32).max(1);
-        if length.is_at_most(SHORT_ROW) || ratio < 16 {
+        if length.is_at_most(SHORT_ROW) || self.element_count().is_at_most(FEW_KEYS) || ratio < 16 {
             return self.sort_order().slice(1, 0, count);
         }
         let least_of = |keys: Self, count: &Expr| match keys.size(1).as_constant().and(count.as_constant()) {
