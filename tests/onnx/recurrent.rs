@@ -46,14 +46,17 @@ fn an_lstms_peepholes_see_the_old_cell_and_then_the_new() {
 }
 
 #[test]
-fn a_step_takes_three_dispatches_and_a_length_no_pipeline() {
-    let nodes = "y = LSTM(x, w, r, direction=bidirectional)";
-    let model = load(&model("x: f32[t 1 2], w: f32[2 12 2], r: f32[2 12 3] -> y: f32", nodes)).unwrap();
-    let mut session = session(&model).unwrap();
-    let [short, long] = [20, 30].map(|length| {
-        run_in(&mut session, &[counting(&[length, 1, 2]), counting(&[2, 12, 2]), counting(&[2, 12, 3])]).unwrap();
-        session.statistics()
-    });
-    assert!(long.dispatches - short.dispatches <= 3 * 10, "{short:?} and {long:?}");
-    assert_eq!(long.pipelines, short.pipelines);
+fn a_step_takes_two_dispatches_and_a_length_no_pipeline() {
+    for (layer, rows) in [("LSTM", 12), ("GRU", 9)] {
+        let nodes = format!("y = {layer}(x, w, r, direction=bidirectional)");
+        let ports = format!("x: f32[t 1 2], w: f32[2 {rows} 2], r: f32[2 {rows} 3] -> y: f32");
+        let mut session = session(&load(&model(&ports, &nodes)).unwrap()).unwrap();
+        let [short, long] = [20, 30].map(|length| {
+            let inputs = [counting(&[length, 1, 2]), counting(&[2, rows, 2]), counting(&[2, rows, 3])];
+            run_in(&mut session, &inputs).unwrap();
+            session.statistics()
+        });
+        assert!(long.dispatches - short.dispatches <= 2 * 10, "{layer}: {short:?} and {long:?}");
+        assert_eq!(long.pipelines, short.pipelines);
+    }
 }

@@ -1,7 +1,7 @@
 //! Recurrent layers.
 //!
 //! All of a sequence's inputs are projected in one product before the loop. Both directions go through that one loop,
-//! as a batch axis, so a step is one product with the recurrent weights and the gates' arithmetic.
+//! as a batch axis, so a step is two dispatches: products with the recurrent weights, and what depends on them.
 
 use super::activation::{elu, hard_sigmoid, leaky_relu, sigmoid, softplus};
 use super::{Array, Node, Operator, Result, multi};
@@ -28,11 +28,11 @@ fn gru(node: Node) -> Result<Vec<Array>> {
     let resets_last = node.get_or("linear_before_reset", false);
     layer.run(1, if resets_last { 2 } else { 3 }, |input, state| {
         let hidden = state[0];
-        let recurred = layer.recur(hidden, 0, if resets_last { 3 } else { 2 });
-        let gate = |gate| layer.gates(input, gate, 1) + layer.gates(recurred, gate, 1);
-        let [update, reset] = [0, 1].map(|position| layer.activate(0, layer.clipped(gate(position))));
+        // With a product for each gate, all the arithmetic is in epilogues. The first two share a dispatch.
+        let sum = |gate| layer.gates(input, gate, 1) + layer.recur(hidden, gate, 1);
+        let [update, reset] = [0, 1].map(|gate| layer.activate(0, layer.clipped(sum(gate))));
         let from_hidden = if resets_last {
-            reset * layer.gates(recurred, 2, 1).plus(layer.bias(5, 1))
+            reset * layer.recur(hidden, 2, 1).plus(layer.bias(5, 1))
         } else {
             layer.recur(reset * hidden, 2, 1)
         };

@@ -100,14 +100,16 @@ impl Plan<'_> {
             reads.extend(&sources);
             reads
         };
+        let must_store = self.escapes(result);
+        let own_bindings = self.bindings(must_store.then_some(result));
         let has_room = |reader: &Reader| {
             let group = &self.groups[reader.group];
             group.ops.len() < LARGEST_GROUP
-                && self.bindings(reads_with(group)) + group.write_bindings <= binding_budget(self.target)
+                && self.bindings(reads_with(group)) + group.write_bindings + own_bindings <= binding_budget(self.target)
         };
-        let must_store = self.escapes(result);
         if !is_view {
-            if must_store
+            let sharer = self.map_that_can_store(result, &readers);
+            if (must_store && sharer.is_none())
                 || self.needs_own_budget(op)
                 || !self.is_cheap(result, effort, &readers)
                 || !readers.iter().all(has_room)
@@ -117,6 +119,10 @@ impl Plan<'_> {
                 readers
                     .iter()
                     .for_each(|reader| self.groups[reader.group].reads = reads_with(&self.groups[reader.group]));
+                if let Some(sharer) = sharer {
+                    self.groups[sharer].write_bindings += own_bindings;
+                    self.groups[sharer].results.push(result);
+                }
                 return readers;
             }
         }
@@ -126,6 +132,16 @@ impl Plan<'_> {
             self.groups.push(Group { reads, write_bindings: self.bindings([result]), results, ..Group::default() });
         }
         readers
+    }
+
+    /// The map that is the only reader of `value`, element for element, if the block also yields it, as an LSTM's step
+    /// does its cell. Nothing else waits for it then, so it can be one more result of that map.
+    fn map_that_can_store(&self, value: Value, readers: &[Reader]) -> Option<usize> {
+        let &[Reader { group, path: 0, .. }] = readers else { return None };
+        let last = self.module[self.module.block_of(self.module.producer(value)?)?].last;
+        let mut others = self.module.uses(value).iter().filter(|used| !self.fusable.contains(&used.op));
+        let is_map = self.groups[group].results.first().is_some_and(|result| !self.home.contains_key(result));
+        (is_map && self.escapes(value) && others.all(|used| Some(used.op) == last)).then_some(group)
     }
 
     fn is_cheap(&self, value: Value, effort: Effort, readers: &[Reader]) -> bool {
