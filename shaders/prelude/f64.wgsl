@@ -163,7 +163,8 @@ fn reduce_angle(x: Parts) -> Angle {
 // A CPU divides integers one lane at a time, but doubles four at a time. The half keeps the quotient's rounding away
 // from whole numbers.
 fn arith_divui_index(a: u32, b: u32) -> u32 {
-    return u32((f64(a) + 0.5) / f64(b));
+    // Adding 1.5 * 2^52 rounds to a whole number in the low bits, without the clamps of a conversion.
+    return u32(bitcast<u64>((f64(a) + (0.5 - 0.5 * f64(b))) / f64(b) + 0x1.8p52));
 }
 
 fn arith_remui_index(a: u32, b: u32) -> u32 {

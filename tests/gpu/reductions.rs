@@ -155,3 +155,16 @@ fn pooling_over_padded_windows() {
     .at(&[14, 9])
     .check(Tolerance::EXACT);
 }
+
+/// There are enough of them for an invocation to take several, on any target.
+#[test]
+fn many_overlapping_windows() {
+    Program::new(&[tensor([2, 32_770], F32)], |b, x| {
+        let view = View::new(shape([2, 32_768, 3]), |at| vec![at[0].clone(), &at[1] + &at[2]]);
+        let windows = b.view(x[0], view)?;
+        Ok(vec![b.max(windows, &[2])?])
+    })
+    .at(&[])
+    .compare(roomy_devices(), |_| Tolerance::EXACT)
+    .unwrap_or_else(|failure| panic!("{failure}"));
+}

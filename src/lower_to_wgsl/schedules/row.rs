@@ -2,6 +2,7 @@
 //!
 //! A team of invocations makes one pass over its row for each reduction, and a last one to store the results that have
 //! an element for each of the row's. A short row is written out, and so stays in registers from pass to pass.
+//! Where neighbouring rows are close in memory, as a pool's windows are, one invocation takes several and shares their loads.
 
 use super::cooperate::{Team, combine_workgroup, lane_combiner};
 use super::{
@@ -33,6 +34,8 @@ pub(super) struct Rows {
     /// Whether a row's elements are neighbours in memory. If not, neighbouring rows are.
     is_contiguous: bool,
     run: i64,
+    /// The neighbouring rows that one invocation takes, if it has them to itself.
+    abreast: i64,
     /// The fewest lanes in a subgroup, if the workgroup is one team that can combine through its subgroups.
     fewest_lanes: Option<i64>,
 }
@@ -82,12 +85,24 @@ impl Rows {
             members >= workgroup_size.min(WIDEST_SUBGROUP / 2)
                 && region.roots.iter().any(|&root| lane_combiner(module, root).is_some())
         });
+        let last_axis = row_shape.iter().rposition(|size| *size != 1);
+        let fewest_rows = if target.class == DeviceClass::Hardware { 1 << 16 } else { 1 << 9 };
+        let abreast = last_axis
+            .filter(|&axis| members == 1 && rows >= fewest_rows && access.stride(axis, shape.len()) <= 2)
+            .map_or(1, |axis| {
+                run_dividing(
+                    &row_shape[axis],
+                    (2 * HELD_ELEMENTS / if typical_length > HELD_ELEMENTS { LONE_RUN } else { typical_length }).min(4),
+                )
+            });
         let (members, teams) = match fewest_lanes {
             Some(_) => (members.max(WIDEST_SUBGROUP).min(workgroup_size), 1),
-            None if members == 1 => (1, independent_workgroup_size(target, rows / (typical_length / LONE_RUN).max(1))),
+            None if members == 1 => {
+                (1, independent_workgroup_size(target, rows / abreast / (typical_length / LONE_RUN).max(1)))
+            }
             None => (members, workgroup_size / members),
         };
-        Self { row_shape, reduced_shape, members, teams, is_contiguous, run, fewest_lanes }
+        Self { row_shape, reduced_shape, members, teams, is_contiguous, run, abreast, fewest_lanes }
     }
 }
 
@@ -97,21 +112,24 @@ impl Schedule for Rows {
     }
 
     fn build(&self, kernel: &mut Kernel<'_>, region: &Region, outputs: &[Value]) -> Launch {
-        let Self { members, teams, run, .. } = *self;
+        let Self { members, teams, run, abreast, .. } = *self;
         let (rows, length) = (element_count(&self.row_shape), element_count(&self.reduced_shape));
+        let bands = rows.floor_div(abreast);
         let local = kernel.local_id(members * teams);
         let (member, team) = match self.is_contiguous {
             true => (local.modulo(members), local.floor_div(members)),
             false => (local.floor_div(teams), local.modulo(teams)),
         };
         // Teams past the last row repeat it, since every invocation must reach the barriers.
-        let row = kernel.workgroup_id(&rows.ceil_div(teams)) * teams + &team;
-        let is_real = kernel.is_in_range(&row, &rows);
-        let row_index = delinearize(&kernel.clamp(&row, &rows), &self.row_shape);
+        let band = kernel.workgroup_id(&bands.ceil_div(teams)) * teams + &team;
+        let is_real = kernel.is_in_range(&band, &bands);
+        let first_row = kernel.clamp(&band, &bands) * abreast;
+        let own_rows: Vec<Index> = (0..abreast).map(|row| delinearize(&(&first_row + row), &self.row_shape)).collect();
+        // The rows take turns, which is how `Computed` repeats its values.
         let points = |items: &[Expr]| -> Vec<Index> {
-            let point =
-                |item| delinearize(item, &self.reduced_shape).into_iter().zip(&row_index).map(|(a, b)| a + b).collect();
-            items.iter().map(point).collect()
+            let in_each_row =
+                |item: Index| own_rows.iter().map(move |row| item.iter().zip(row).map(|(a, b)| a + b).collect());
+            items.iter().map(|item| delinearize(item, &self.reduced_shape)).flat_map(in_each_row).collect()
         };
         let team = Team { member, members, team, teams };
         let pass = (&length, run, HELD_ELEMENTS / run);
@@ -126,28 +144,35 @@ impl Schedule for Rows {
                 .zip(&reduction.identities)
                 .map(|(ty, &bits)| kernel.constant(ty.element(), bits))
                 .collect();
-            let partial = team.sweep(kernel, pass, &identities, &mut |kernel, items, partial| {
-                let columns: Vec<_> =
-                    data.operands.iter().map(|&operand| kernel.load(operand, &points(items), &computed)).collect();
-                let elements =
-                    (0..items.len()).map(|item| columns.iter().map(|column| column[item]).collect::<Vec<_>>());
-                let together = elements.reduce(|first, second| kernel.combine(root, &first, &second));
-                together.map_or(partial.to_vec(), |together| kernel.combine(root, partial, &together))
-            });
+            // A partial result is all the root's results for the first row, then for the second, and so on.
+            let combine = |kernel: &mut Kernel<'_>, a: &[Value], b: &[Value]| -> Vec<Value> {
+                a.chunks(types.len()).zip(b.chunks(types.len())).flat_map(|(a, b)| kernel.combine(root, a, b)).collect()
+            };
+            let partial =
+                team.sweep(kernel, pass, &identities.repeat(own_rows.len()), &mut |kernel, items, partial| {
+                    let points = points(items);
+                    let columns: Vec<_> =
+                        data.operands.iter().map(|&operand| kernel.load(operand, &points, &computed)).collect();
+                    let elements: Vec<Value> =
+                        (0..points.len()).flat_map(|point| columns.iter().map(move |column| column[point])).collect();
+                    let together =
+                        elements.chunks(partial.len()).map(<[_]>::to_vec).reduce(|a, b| combine(kernel, &a, &b));
+                    together.map_or(partial.to_vec(), |together| combine(kernel, partial, &together))
+                });
             let totals = match self.fewest_lanes.zip(lane_combiner(kernel.module, root)) {
                 Some((lanes, combiner)) => vec![combine_workgroup(kernel, (members, lanes), combiner, partial[0])],
-                None => team.combine(kernel, partial, |kernel, a, b| kernel.combine(root, a, b)),
+                None => team.combine(kernel, partial, combine),
             };
-            computed.extend(data.results.iter().copied().zip(totals.into_iter().map(|total| vec![total])));
+            for (position, &result) in data.results.iter().enumerate() {
+                computed.insert(result, totals.iter().copied().skip(position).step_by(types.len()).collect());
+            }
         }
 
         let is_per_row = |result: &RegionResult| region.loops.is_per_row(&result.placement);
         kernel.when(is_real, |kernel| {
             if region.results.iter().any(is_per_row) {
                 let is_first = kernel.is_in_range(&team.member, &1.into());
-                kernel.when(is_first, |kernel| {
-                    region.store(kernel, outputs, std::slice::from_ref(&row_index), &computed, is_per_row)
-                });
+                kernel.when(is_first, |kernel| region.store(kernel, outputs, &own_rows, &computed, is_per_row));
             }
             if !region.results.iter().all(is_per_row) {
                 team.sweep(kernel, pass, &[], &mut |kernel, items, _| {
@@ -156,6 +181,6 @@ impl Schedule for Rows {
                 });
             }
         });
-        Launch { workload: rows, tile: teams, workgroup_size: members * teams }
+        Launch { workload: rows, tile: teams * abreast, workgroup_size: members * teams }
     }
 }

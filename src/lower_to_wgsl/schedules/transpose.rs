@@ -4,11 +4,11 @@
 //! squares form a block, so both sides use whole lines of the cache.
 
 use super::{Launch, Schedule, independent_workgroup_size, power_of_two_above, run_dividing, shape_name, typical};
-use crate::Target;
 use crate::ir::expr::{delinearize, element_count, identity_index};
 use crate::ir::{Expr, Module, OpKind, Value};
 use crate::lower_to_wgsl::kernel::{Computed, Index, Kernel};
 use crate::lower_to_wgsl::region::{Access, Region};
+use crate::{DeviceClass, Target};
 
 /// The elements in a vector.
 const RUN: i64 = 4;
@@ -48,7 +48,9 @@ impl Transpose {
             let run = shape[axis].as_constant().filter(|&length| length <= RUN).unwrap_or(run);
             Side { axis, run, lanes: power_of_two_above(typical(&shape[axis].ceil_div(run))).min(most_lanes) }
         };
-        let mut written = side(written, run_dividing(&shape[written], RUN), size.min(WRITING_LANES));
+        // Without vectors, hardware does better with neighbouring elements in neighbouring lanes.
+        let run = if target.class == DeviceClass::Software { RUN } else { run_dividing(&shape[written], RUN) };
+        let mut written = side(written, run, size.min(WRITING_LANES));
         let read = side(read, RUN, size / written.lanes);
         written = side(written.axis, written.run, size / read.lanes);
         // Two short axes leave too few invocations, and are close together in memory anyway.

@@ -87,7 +87,11 @@ impl Translator<'_> {
                 return Ok(match (op, constant.filter(|divisor| divisor.is_power_of_two())) {
                     (DivUI, Some(divisor)) => self.code.with_word(Binary::ShiftRight, a, divisor.ilog2()),
                     (_, Some(divisor)) => self.code.with_word(Binary::And, a, divisor - 1),
-                    _ if constant.is_none() && self.target.class == DeviceClass::Software && self.target.has_f64 => {
+                    _ if constant.is_none()
+                        && self.target.class == DeviceClass::Software
+                        && self.target.has_f64
+                        && self.target.has_i64 =>
+                    {
                         self.call(Precision::Double, &prelude_name(op, "_index"), operands)?
                     }
                     (DivUI, None) => self.code.binary(Binary::Divide, a, b),

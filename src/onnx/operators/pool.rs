@@ -93,8 +93,9 @@ fn max_pool(node: Node) -> Result<Vec<Array>> {
 
 pub fn average<'e>(node: Node, x: Array<'e>) -> Result<Array<'e>> {
     let windows = Windows::new(node, x)?;
-    let sums = windows.of(x, None).widened().sum(&windows.axes).squeeze(&windows.axes);
-    Ok((sums / windows.populations(x.widened(), node.get_or("count_include_pad", false))).cast_like(x))
+    // The counts come first, so that the division fuses with the sums.
+    let populations = windows.populations(x.widened(), node.get_or("count_include_pad", false));
+    Ok((windows.of(x, None).widened().sum(&windows.axes).squeeze(&windows.axes) / populations).cast_like(x))
 }
 
 fn lp_pool(node: Node) -> Result<Array> {
