@@ -14,7 +14,7 @@ concurrency:
 
 env:
   # Cargo.toml's rust-version, which this thereby checks.
-  RUSTUP_TOOLCHAIN: "1.95"
+  RUSTUP_TOOLCHAIN: "1.100"
 
 jobs:
   check:

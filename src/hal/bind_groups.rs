@@ -18,9 +18,9 @@ const MOST_GROUPS: usize = 1 << 14;
 pub(super) struct Arguments {
     pub layout: wgpu::BindGroupLayout,
     /// Each buffer, and how many of its bytes.
-    pub storage: SmallVec<[(wgpu::Buffer, u64); 6]>,
+    pub storage: SmallVec<(wgpu::Buffer, u64), 6>,
     /// The parameters, in whole vectors.
-    pub words: SmallVec<[u32; 8]>,
+    pub words: SmallVec<u32, 8>,
 }
 
 #[derive(Clone)]

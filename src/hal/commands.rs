@@ -63,7 +63,7 @@ impl<'d> CommandList<'d> {
         if count > LARGEST_SPLIT {
             return Err(Error::Device(format!("a grid of {grid:?} workgroups is more than the device can run")));
         }
-        let mut words: SmallVec<_> = [0; 3].into_iter().chain(words).collect();
+        let mut words: SmallVec<_, _> = [0; 3].into_iter().chain(words).collect();
         words.resize(words.len().next_multiple_of(4), 0);
         let arguments = Arguments { layout: pipeline.layout.clone(), storage: storage.into_iter().collect(), words };
         let starts = |axis: usize| (0..grid[axis]).step_by(most[axis] as usize);

@@ -15,7 +15,7 @@ pub fn cse(module: &mut Module) {
 /// The ops that dominate the one at hand, in its isolated region.
 #[derive(Default)]
 struct Available {
-    by_hash: FxHashMap<u64, SmallVec<[Op; 1]>>,
+    by_hash: FxHashMap<u64, SmallVec<Op, 1>>,
     /// Their hashes, in order.
     added: Vec<u64>,
 }

@@ -145,7 +145,7 @@ impl Evaluator<'_> {
         }
         let mut defined = true;
         let mut apply = |position| {
-            let bits: smallvec::SmallVec<[u64; 3]> = operands.iter().map(|operand| operand.bits_at(position)).collect();
+            let bits: smallvec::SmallVec<u64, 3> = operands.iter().map(|operand| operand.bits_at(position)).collect();
             defined &= self.fuel.is_none() || scalar.is_defined(from, to, &bits);
             scalar.apply(from, to, &bits)
         };

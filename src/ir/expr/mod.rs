@@ -32,7 +32,7 @@ pub struct Expr {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Term {
     /// The atoms, sorted.
-    pub factors: SmallVec<[Atom; 2]>,
+    pub factors: SmallVec<Atom, 2>,
     /// The constant factor.
     pub coefficient: i64,
 }

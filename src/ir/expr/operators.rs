@@ -2,8 +2,6 @@
 
 use std::ops::{Add, Mul, Neg, Sub};
 
-use smallvec::smallvec;
-
 use super::{Atom, Expr, Symbol, Term};
 
 impl From<i64> for Expr {
@@ -26,7 +24,7 @@ impl From<Term> for Expr {
 
 impl From<Atom> for Expr {
     fn from(atom: Atom) -> Self {
-        Self { terms: Some([Term { factors: smallvec![atom], coefficient: 1 }].into()), constant: 0 }
+        Self { terms: Some([Term { factors: [atom].into(), coefficient: 1 }].into()), constant: 0 }
     }
 }
 

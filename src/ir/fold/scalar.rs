@@ -8,8 +8,8 @@ use crate::ir::{IntPredicate, Module, Op, OpKind, ScalarOp, Type, Value};
 pub(super) fn fold_scalar(module: &mut Module, op: Op, scalar: ScalarOp) -> Option<Folded> {
     let operands = module[op].operands.clone();
     let ty = module.ty(module[op].results[0]);
-    let splats: SmallVec<[Option<u64>; 3]> = operands.iter().map(|&operand| splat_bits(module, operand)).collect();
-    if let Some(bits) = splats.iter().copied().collect::<Option<SmallVec<[u64; 3]>>>() {
+    let splats: SmallVec<Option<u64>, 3> = operands.iter().map(|&operand| splat_bits(module, operand)).collect();
+    if let Some(bits) = splats.iter().copied().collect::<Option<SmallVec<u64, 3>>>() {
         let from = module.ty(*operands.last()?).element();
         if !scalar.is_defined(from, ty.element(), &bits) {
             return None;

@@ -54,7 +54,7 @@ impl Module {
     }
 
     /// Puts the blocks of `region` in this order.
-    pub(in crate::ir) fn order_blocks(&mut self, region: Region, blocks: SmallVec<[Block; 1]>) {
+    pub(in crate::ir) fn order_blocks(&mut self, region: Region, blocks: SmallVec<Block, 1>) {
         self.regions[region].blocks = blocks;
     }
 
@@ -269,7 +269,7 @@ impl Module {
     ) -> Op {
         let source = other.unwrap_or(self);
         let OpData { kind, operands, results, regions, location, attributes, .. } = source[op].clone();
-        let types: SmallVec<[Type; 1]> = results.iter().map(|&result| source.ty(result).clone()).collect();
+        let types: SmallVec<Type, 1> = results.iter().map(|&result| source.ty(result).clone()).collect();
         if let OpKind::Constant(constant) = kind {
             let shared = self.constant(self.block_at(position), types[0].clone(), constant);
             mapping.insert(results[0], shared);

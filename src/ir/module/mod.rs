@@ -35,7 +35,7 @@ pub struct Value(u32);
 entity_impl!(Value, "value");
 
 /// A short list of values.
-pub type Values = SmallVec<[Value; 4]>;
+pub type Values = SmallVec<Value, 4>;
 
 /// One operand of one op.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,13 +76,13 @@ pub struct OpData {
     /// What it defines.
     pub results: Values,
     /// The code nested in it.
-    pub regions: SmallVec<[Region; 2]>,
+    pub regions: SmallVec<Region, 2>,
     /// Where it came from.
     pub location: Location,
     /// A dictionary of attributes that mean nothing to Gridloom, and are carried along.
     pub attributes: Option<Attribute>,
     /// For each operand, the position of this use among the value's uses.
-    use_slots: SmallVec<[u32; 4]>,
+    use_slots: SmallVec<u32, 4>,
     block: Option<Block>,
     previous: Option<Op>,
     next: Option<Op>,
@@ -107,14 +107,14 @@ pub struct RegionData {
     /// The op that it is in.
     pub op: Op,
     /// Its blocks.
-    pub blocks: SmallVec<[Block; 1]>,
+    pub blocks: SmallVec<Block, 1>,
 }
 
 #[derive(Clone, Debug)]
 struct ValueData {
     ty: Type,
     definition: Definition,
-    uses: SmallVec<[Use; 2]>,
+    uses: SmallVec<Use, 2>,
 }
 
 /// A program: functions and executables.

@@ -55,9 +55,9 @@ pub struct Argument<'t> {
 /// The parts of an op other than its kind.
 #[derive(Default)]
 pub struct Draft {
-    pub operands: SmallVec<[Operand; 4]>,
-    pub results: SmallVec<[Type; 1]>,
-    pub regions: SmallVec<[Region; 2]>,
+    pub operands: SmallVec<Operand, 4>,
+    pub results: SmallVec<Type, 1>,
+    pub regions: SmallVec<Region, 2>,
     pub attributes: Entries,
 }
 
@@ -75,7 +75,7 @@ static OPS: LazyLock<FxHashMap<&str, Option<OpKind>>> = LazyLock::new(|| {
 
 impl<'t> Parser<'t> {
     pub(super) fn op(&mut self, block: Block) -> Parsed<()> {
-        let mut names: SmallVec<[(&str, u32, usize); 2]> = SmallVec::new();
+        let mut names: SmallVec<(&str, u32, usize), 2> = SmallVec::new();
         while self.token == Token::Value {
             let (at, name) = (self.at, self.advance());
             names.push((name, if self.eat(":") { self.integer()? } else { 1 }, at));
@@ -270,7 +270,7 @@ impl<'t> Parser<'t> {
         self.close_region().map(|()| region)
     }
 
-    fn blocks(&mut self, region: Region, arguments: Vec<Argument<'t>>) -> Parsed<SmallVec<[Block; 1]>> {
+    fn blocks(&mut self, region: Region, arguments: Vec<Argument<'t>>) -> Parsed<SmallVec<Block, 1>> {
         let mut blocks = SmallVec::new();
         if self.token != Token::Label || !arguments.is_empty() {
             blocks.push(self.module.add_block(region, []));

@@ -57,7 +57,7 @@ impl Translator<'_> {
             let ty = self.module.ty(value);
             self.check_type(ty)?;
             if ty.matrix_role().is_some() {
-                return Ok(Lanes::from_slice(&[self.code.variable(name, matrix_type(ty))]));
+                return Ok(Lanes::from([self.code.variable(name, matrix_type(ty))]));
             }
             Ok((0..lane_count(ty)).map(|_| self.code.variable(name, Register::of(ty.element()).ty())).collect())
         };

@@ -33,7 +33,7 @@ use crate::ir::{Container, EntryPoint, Location, Module, Op, OpKind, ScalarType,
 use crate::{Error, Result, Target};
 
 /// A vector's lanes, or a scalar as one.
-type Lanes = SmallVec<[Expr; 4]>;
+type Lanes = SmallVec<Expr, 4>;
 
 const MOST_LANES: u32 = 1024;
 const LONGEST_NAME: usize = 220;

@@ -37,7 +37,7 @@ impl Translator<'_> {
         if let Some(transfer) = Transfer::of(module, op) {
             return self.transfer(&transfer);
         }
-        let single = |value: Expr| Lanes::from_slice(&[value]);
+        let single = |value: Expr| Lanes::from([value]);
         let lanes = match kind {
             OpKind::Constant(constant) => self.constants(constant, results[0])?,
             OpKind::Scalar(op) => self.elementwise(*op, operands, results[0])?,
@@ -78,7 +78,7 @@ impl Translator<'_> {
     fn constants(&mut self, constant: &Constant, result: Value) -> Result<Lanes> {
         let element = self.module.ty(result).element();
         match constant {
-            Constant::Scalar(bits) => Ok(Lanes::from_slice(&[self.constant(element, *bits)?])),
+            Constant::Scalar(bits) => Ok(Lanes::from([self.constant(element, *bits)?])),
             Constant::Elements(elements) => elements.iter().map(|bits| self.constant(element, bits)).collect(),
         }
     }

@@ -44,7 +44,7 @@ impl Translator<'_> {
         let is_index = from == ScalarType::Index;
         let (from, to) = (in_kernel(from), in_kernel(to));
         // On literals alone this would be a constant expression, in which WGSL rejects overflow and NaN.
-        let known: Option<SmallVec<[u64; 3]>> = operands.iter().map(|&value| self.known_bits(from, value)).collect();
+        let known: Option<SmallVec<u64, 3>> = operands.iter().map(|&value| self.known_bits(from, value)).collect();
         if let Some(known) = known {
             return self.constant(to, op.apply(from, to, &known));
         }

@@ -59,7 +59,7 @@ fn make_region(module: &mut Module, group: &Group) -> Op {
     let (root, shape) = root.unwrap_or_else(|| (group.ops[0], module.ty(group.results[0]).shape().to_vec()));
     let location = module[root].location.clone();
     let mut operands: Values = workload(&shape).map(|size| unplaced_size(module, root, size)).into_iter().collect();
-    operands.extend_from_slice(&inputs);
+    operands.extend(&inputs);
     let region = module.create(OpKind::DispatchRegion, &operands, module.types(&group.results), location);
 
     let body = module.add_body(region, module.types(&inputs));

@@ -231,7 +231,7 @@ impl Converter<'_> {
             }
         }
         let reads = operands.iter().skip(3).take_while(|&&operand| b.ty(operand).memory_space().is_some()).count();
-        operands.insert_from_slice(operands.len().min(3 + reads), &written);
+        operands.insert_from_slice_copy(operands.len().min(3 + reads), &written);
         b.push(OpKind::DynamicDispatch(entry), &operands, []);
         self.owners.extend(written.iter().map(|&buffer| (buffer, Owner::Function)));
         self.module.replace_op(op, &written);

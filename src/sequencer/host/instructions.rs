@@ -1,7 +1,5 @@
 //! What each instruction does.
 
-use smallvec::smallvec;
-
 use super::memory::Home;
 use super::tensors::admits;
 use super::{Fault, Flow, Interpreter, Stop, Words};
@@ -12,7 +10,7 @@ use crate::sequencer::program::{Action, Instruction};
 impl Interpreter {
     pub(super) fn execute<'p>(&mut self, instruction: &'p Instruction, operands: &[u64]) -> Result<Flow<'p>, Fault> {
         let (memory, location) = (&mut self.memory, &instruction.location);
-        let one = |word| Ok(Flow::Next(smallvec![word]));
+        let one = |word| Ok(Flow::Next([word].into()));
         match (&instruction.action, operands) {
             (Action::Constant(word), _) => return one(*word),
             (Action::Scalar { op, from, to }, _) => return one(op.apply(*from, *to, operands)),
@@ -102,7 +100,7 @@ impl Interpreter {
         let (element, offset, bytes, shift) = self.locate(buffer, index)?;
         let Some(data) = self.memory.read((buffer, offset, bytes))? else { return Ok(Flow::Retry) };
         let bits = data.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-        Ok(Flow::Next(smallvec![element.wrap(bits >> shift)]))
+        Ok(Flow::Next([element.wrap(bits >> shift)].into()))
     }
 
     fn store(&mut self, mut bits: u64, buffer: u64, index: &[u64]) -> Result<Flow<'static>, Fault> {

@@ -96,7 +96,7 @@ impl Fault {
 }
 
 /// The contents of some registers.
-type Words = SmallVec<[u64; 8]>;
+type Words = SmallVec<u64, 8>;
 
 /// What comes after an instruction.
 enum Flow<'p> {

@@ -47,9 +47,9 @@ pub enum Command {
 pub struct Launch {
     pub site: Arc<Site>,
     /// Each binding, and how many bytes of it the kernel sees.
-    pub bindings: SmallVec<[(Store, u64); 4]>,
+    pub bindings: SmallVec<(Store, u64), 4>,
     /// The bindings' dynamic sizes, and then the parameters.
-    pub words: SmallVec<[u32; 8]>,
+    pub words: SmallVec<u32, 8>,
     pub grid: [u32; 3],
     /// Its operations and its bytes, if those are known.
     pub cost: Option<[u64; 2]>,

@@ -18,7 +18,7 @@ use crate::options::Import;
 use crate::{DType, Error, Result};
 
 /// Positions in a frame of registers. A register holds the bits of a scalar, or the number of a buffer or a function.
-pub type Registers = SmallVec<[u32; 4]>;
+pub type Registers = SmallVec<u32, 4>;
 
 /// A program that is ready to run on one device.
 pub struct Program {

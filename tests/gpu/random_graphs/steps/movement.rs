@@ -85,7 +85,7 @@ pub fn pad(g: &mut Graph, x: Node) -> Option<Node> {
     let least = size.least() as i64;
     let amounts = match mode {
         "constant" => -(least / 3).min(2)..5,
-        _ => Some(0..least.min(5)).filter(|_| g.shape(x).iter().all(|size| size.least() > 0))?,
+        _ => g.shape(x).iter().all(|size| size.least() > 0).then_some(0..least.min(5))?,
     };
     let (before, after, fill) = (g.rng.i64(amounts.clone()), g.rng.i64(amounts), g.pick([0.0, 0.0, 2.0]));
     let fill = if mode == "constant" { g.number(x.dtype, fill)?.to_string() } else { "_".into() };

@@ -1,14 +1,13 @@
 //! Ranks sentences by how near they are in meaning to a query, with MiniLM. The first run downloads its 90 MB.
 //!
-//! `cargo run --release --example search -- [QUERY SENTENCE...]`
-
-mod hub;
+//! `cargo run --release --manifest-path examples/search/Cargo.toml --example search -- [QUERY SENTENCE...]`
 
 use anyhow::{Context, Error, Result, ensure};
 use gridloom::{Gpu, Model, Session, Tensor};
 use tokenizers::{EncodeOptions, Tokenizer};
 
-const MODEL: &str = "Xenova/all-MiniLM-L6-v2";
+const OWNER: &str = "Xenova";
+const MODEL: &str = "all-MiniLM-L6-v2";
 const SAMPLE: [&str; 5] = [
     "How do I make my program run faster?",
     "The cat slept in the sun all afternoon.",
@@ -22,7 +21,10 @@ fn main() -> Result<()> {
     let texts = if given.is_empty() { SAMPLE.map(String::from).to_vec() } else { given };
     ensure!(texts.len() > 1, "give a query, and then the sentences to rank");
 
-    let fetch = |file| hub::fetch(MODEL, file).with_context(|| format!("cannot fetch {file} of {MODEL}"));
+    let repository = hf_hub::HFClientSync::new()?.model(OWNER, MODEL);
+    let fetch = |file: &str| {
+        repository.download_file().filename(file).send().with_context(|| format!("cannot fetch {file} of {MODEL}"))
+    };
     let tokenizer = tokenizers::from_file(fetch("tokenizer.json")?).map_err(Error::from_boxed)?;
     let gpu = Gpu::new()?;
     eprintln!("Running on {}.", gpu.info().name);
