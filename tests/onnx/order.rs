@@ -46,6 +46,19 @@ fn scatters_reduce_or_keep_the_last() {
 }
 
 #[test]
+fn a_scatter_of_too_many_updates_to_compare_reduces_alike() {
+    // Of 300 ones, place p < 200 gets the updates p and p + 200, whose values are their positions.
+    let targets: Vec<i64> = (0..400).map(|at| at % 200).collect();
+    let inputs = [floats(&[300], [1; 300]), list(&targets), floats(&[400], 0..400)];
+    let expected = |at: fn(i32) -> i32| floats(&[300], (0..300).map(|place| if place < 200 { at(place) } else { 1 }));
+    let nodes = "y = ScatterElements(a, b, c, reduction=add)\nz = ScatterElements(a, b, c, reduction=max)";
+    check(nodes, &inputs, &[expected(|place| 2 * place + 201), expected(|place| place + 200)]);
+    let inputs = [list(&[1; 300]), list(&targets), list(&Vec::from_iter(0..400))];
+    let means: Vec<i64> = (0..300).map(|place| if place < 200 { (2 * place + 201) / 3 } else { 1 }).collect();
+    check("y = ScatterElements(a, b, c, reduction=mean)", &inputs, &[list(&means)]);
+}
+
+#[test]
 fn a_write_out_of_range_fails_the_run() {
     for nodes in ["y = ScatterElements(a, b, c)", "i = Unsqueeze(b, [0])\ny = ScatterND(a, i, c, reduction=add)"] {
         let mut session = session(&load(&model("a: f32[3], b: i64[1], c: f32[1] -> y: f32", nodes)).unwrap()).unwrap();

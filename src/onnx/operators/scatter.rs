@@ -7,6 +7,8 @@ use crate::ir::expr::element_count;
 use crate::onnx::emit::{Combiner, replaced};
 
 const REDUCTION: &str = "reduction=none|add|mul|max|min|mean";
+/// Comparing this many pairs of an element and a target takes less time than the dispatches that sort the targets.
+const FEW_PAIRS: i64 = 1 << 16;
 
 pub const OPERATORS: &[Operator] = &[
     op("Scatter", scatter_elements).with(&["axis"]),
@@ -57,19 +59,16 @@ fn row_major<'e>(node: Node<'e>, index: &[Array<'e>], shape: &[Expr]) -> Array<'
 
 /// Writes each slice of `updates` to the one of `x` that its target names, by its position in the first `depth` axes.
 ///
-/// Of several writes to one place the last wins. To be reduced instead, they are sorted by their target and scanned,
-/// which rounds the same way in every run, as atomic sums would not.
+/// Of several writes to one place the last wins, unless they are to be reduced.
 fn scatter<'e>(x: Array<'e>, depth: usize, targets: Array<'e>, updates: Array<'e>, reduction: &str) -> Array<'e> {
-    let (shape, targets, count) = (x.shape(), targets.flatten(), targets.element_count());
+    let (shape, targets) = (x.shape(), targets.flatten());
     let (places, width) = (element_count(&shape[..depth]), element_count(&shape[depth..]));
-    let (old, updates) = (x.reshape([places.clone(), width.clone()]), updates.reshape([count.clone(), width]));
-    let written = |rows: Array<'e>, writers: Array<'e>| rows.shifted(0, 1, &count + 1, 0).take(0, writers);
-    let merged =
-        |writers: Array<'e>, new: Array<'e>| writers.unsqueeze(1).greater(0).select(new, old).reshape(&shape[..]);
+    let (old, updates) = (x.reshape([places.clone(), width.clone()]), updates.reshape([targets.size(0), width]));
+    let merged = |writers: Array<'e>, new: Array<'e>| writers.greater(0).select(new, old).reshape(&shape[..]);
     let combiner = match reduction {
         "none" => {
             let writers = targets.last_writers(&places);
-            return merged(writers, written(updates, writers));
+            return merged(writers.unsqueeze(1), written(updates, writers));
         }
         "mul" => Combiner::Product,
         "min" => Combiner::Min,
@@ -78,31 +77,58 @@ fn scatter<'e>(x: Array<'e>, depth: usize, targets: Array<'e>, updates: Array<'e
         _ if x.dtype() == DType::Bool => Combiner::Max,
         _ => Combiner::Sum,
     };
-    let order = targets.sort_order();
-    let sorted = targets.take(0, order);
-    let (starts, writers) =
-        (sorted.differs(sorted.shifted(0, 1, &count, 0)).unsqueeze(1), sorted.last_writers(&places));
+    let pairs = (old.element_count() * targets.size(0)).as_constant();
+    let order = pairs.is_none_or(|pairs| !(1..=FEW_PAIRS).contains(&pairs)).then(|| targets.sort_order());
     let total = |first: Array<'e>, terms: Array<'e>| {
-        let (starts, identities) = (starts.broadcast(&terms.shape()).cast(DType::I32), [0, terms.identity(combiner)]);
-        let [_, totals] = Array::scan_together([starts, terms], identities, 0, |[p, x], [q, y]| {
-            [p | q, q.equals(0).select(combiner.apply(x, y), y)]
-        });
-        combiner.apply(first, written(totals, writers))
+        let [writers, totals] = match order {
+            Some(order) => totals_of_sorted(targets.take(0, order), &places, terms.take(0, order), combiner),
+            None => totals_of_few(targets, &places, terms, combiner),
+        };
+        (writers, combiner.apply(first, totals))
     };
-    let (first, terms) = (old.widened(), updates.widened().take(0, order));
+    let (first, terms) = (old.widened(), updates.widened());
     if reduction != "mean" {
-        return merged(writers, total(first, terms).cast_like(x));
+        let (writers, totals) = total(first, terms);
+        return merged(writers, totals.cast_like(x));
     }
-    let shares = total(sorted.like(1), sorted.like(1).broadcast(&starts.shape()));
+    let (writers, shares) = total(targets.like(1), targets.like(1).broadcast(&[targets.size(0), 1.into()]));
     if x.is_float() {
-        return merged(writers, (total(first, terms) / shares.cast_like(first)).cast_like(x));
+        return merged(writers, (total(first, terms).1 / shares.cast_like(first)).cast_like(x));
     }
     // The sum may not fit in 64 bits, so it is taken in two halves and divided as on paper.
     let wide = if x.dtype() == DType::U64 { DType::U64 } else { DType::I64 };
     let (first, terms, shares) = (first.cast(wide), terms.cast(wide), shares.cast(wide));
-    let (high, low) = (total(first >> 32, terms >> 32), total(first & 0xffff_ffff, terms & 0xffff_ffff));
+    let (high, low) = (total(first >> 32, terms >> 32).1, total(first & 0xffff_ffff, terms & 0xffff_ffff).1);
     let quotient = high.floor_div(shares);
     merged(writers, ((quotient << 32) + (((high - quotient * shares) << 32) + low).floor_div(shares)).cast_like(x))
+}
+
+/// The row that each of `writers` names, counting from one.
+fn written<'e>(rows: Array<'e>, writers: Array<'e>) -> Array<'e> {
+    rows.shifted(0, 1, &(rows.size(0) + 1), 0).take(0, writers)
+}
+
+/// For each place, a number that is positive if a target names it, and the total of those targets' rows of `terms`.
+///
+/// A scan along the sorted targets rounds the same way in every run, as atomic sums would not.
+fn totals_of_sorted<'e>(targets: Array<'e>, places: &Expr, terms: Array<'e>, combiner: Combiner) -> [Array<'e>; 2] {
+    let starts = targets.differs(targets.shifted(0, 1, &targets.size(0), 0)).unsqueeze(1);
+    let (starts, writers) = (starts.broadcast(&terms.shape()).cast(DType::I32), targets.last_writers(places));
+    let [_, totals] = Array::scan_together([starts, terms], [0, terms.identity(combiner)], 0, |[p, x], [q, y]| {
+        [p | q, q.equals(0).select(combiner.apply(x, y), y)]
+    });
+    [writers.unsqueeze(1), written(totals, writers)]
+}
+
+/// The same in one reduction, in which each place looks at every target.
+fn totals_of_few<'e>(targets: Array<'e>, places: &Expr, terms: Array<'e>, combiner: Combiner) -> [Array<'e>; 2] {
+    let shape = [targets.size(0), places.clone(), terms.size(1)];
+    let terms = terms.unsqueeze(1).broadcast(&shape);
+    let hits = targets.along(0, 3).equals(terms.positions(1)).broadcast(&shape).cast(DType::I32);
+    let totals = Array::reduce_together([hits, terms], [0, terms.identity(combiner)], &[0], |[p, x], [q, y]| {
+        [p | q, q.equals(0).select(x, p.equals(0).select(y, combiner.apply(x, y)))]
+    });
+    totals.map(|total| total.squeeze(&[0]))
 }
 
 fn max_unpool(node: Node) -> Result<Array> {
