@@ -105,14 +105,14 @@ fn scatter<'e>(x: Array<'e>, depth: usize, targets: Array<'e>, updates: Array<'e
 
 /// The row that each of `writers` names, counting from one.
 fn written<'e>(rows: Array<'e>, writers: Array<'e>) -> Array<'e> {
-    rows.shifted(0, 1, &(rows.size(0) + 1), 0).take(0, writers)
+    rows.shifted(0, 1, rows.size(0) + 1, 0).take(0, writers)
 }
 
 /// For each place, a number that is positive if a target names it, and the total of those targets' rows of `terms`.
 ///
 /// A scan along the sorted targets rounds the same way in every run, as atomic sums would not.
 fn totals_of_sorted<'e>(targets: Array<'e>, places: &Expr, terms: Array<'e>, combiner: Combiner) -> [Array<'e>; 2] {
-    let starts = targets.differs(targets.shifted(0, 1, &targets.size(0), 0)).unsqueeze(1);
+    let starts = targets.differs(targets.shifted(0, 1, targets.size(0), 0)).unsqueeze(1);
     let (starts, writers) = (starts.broadcast(&terms.shape()).cast(DType::I32), targets.last_writers(places));
     let [_, totals] = Array::scan_together([starts, terms], [0, terms.identity(combiner)], 0, |[p, x], [q, y]| {
         [p | q, q.equals(0).select(combiner.apply(x, y), y)]
