@@ -3,7 +3,7 @@
 use gridloom::ir::{Builder, Elements, Expr, OpKind, ScalarOp, ScalarType, Type, Value, View};
 use gridloom::{Model, Options, Phase, Result, Target};
 
-use crate::harness::{Program, TensorBuilder, Tolerance, random_elements, shape, symbol, tensor};
+use crate::harness::{Program, TensorBuilder, Tolerance, random_elements, roomy_devices, shape, symbol, tensor};
 
 const F32: ScalarType = ScalarType::F32;
 
@@ -37,6 +37,17 @@ fn ragged_blocks_and_wide_heads() {
         let types = [[2, queries, depth], [2, keys, depth], [2, keys, columns]].map(|sizes| tensor(sizes, F32));
         check_fused(Program::new(&types, attend).at(&[]), Tolerance::F32);
     }
+}
+
+/// Added one by one, these values would be off by four times the tolerance.
+#[test]
+fn the_mean_of_many_equal_values_keeps_its_accuracy() {
+    let sizes = [[1, 8, 4], [1, 4096, 4], [1, 4096, 4]];
+    let inputs =
+        sizes.iter().zip([0.0, 0.0, 0.1]).map(|(&sizes, value)| Elements::splat(F32, sizes, F32.encode(value)));
+    let program = Program::new(&sizes.map(|sizes| tensor(sizes, F32)), attend).on(inputs.collect());
+    assert!(is_fused(&program));
+    program.compare(roomy_devices(), |_| Tolerance::F32).unwrap_or_else(|failure| panic!("{failure}"));
 }
 
 #[test]

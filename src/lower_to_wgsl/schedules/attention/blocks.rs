@@ -20,6 +20,8 @@ use crate::{DeviceClass, Target};
 const SLAB: i64 = 16;
 /// The most runs of columns that an invocation sums for each of its queries.
 const MOST_COLUMN_RUNS: i64 = 4;
+/// The most of those runs for which it has the registers to sum a block apart.
+const MOST_RUNS_APART: i64 = 2;
 /// About how many workgroups keep a GPU busy.
 const BUSY_WORKGROUPS: i64 = 64;
 
@@ -195,7 +197,10 @@ impl Invocation<'_> {
         let slab = power_of_two_below(self.schedule.memory()[0] / self.schedule.columns()).min(keys);
         let slot = |key: &Expr, number: &Expr| key * runs + number;
         let sums: Vec<Value> = softmaxes.iter().flat_map(|running| running.sums.clone()).collect();
-        let sums = kernel.repeat(&(keys / slab).into(), &sums, |kernel, part, sums| {
+        // Summing each block apart rounds the large running sums less often.
+        let is_apart = self.schedule.column_runs <= MOST_RUNS_APART;
+        let start = if is_apart { vec![kernel.number(0.0); sums.len()] } else { sums.clone() };
+        let gathered = kernel.repeat(&(keys / slab).into(), &start, |kernel, part, sums| {
             let first = part * slab;
             self.stage(kernel, (Matrix::Values, [&(first_key + &first), &self.at.first_column]), [slab, runs], slot);
             kernel.barrier();
@@ -216,6 +221,10 @@ impl Invocation<'_> {
             kernel.barrier();
             sums
         });
+        let sums = match is_apart {
+            true => sums.into_iter().zip(gathered).map(|(sum, part)| kernel.add(sum, part)).collect(),
+            false => gathered,
+        };
         let by_query = sums.chunks(sums.len() / softmaxes.len());
         softmaxes.iter_mut().zip(by_query).for_each(|(running, sums)| running.sums = sums.to_vec());
     }
