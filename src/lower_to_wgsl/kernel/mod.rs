@@ -246,6 +246,23 @@ impl<'m> Kernel<'m> {
         }
     }
 
+    /// The same for a `body` that adds to `sums`. If `is_apart`, its terms are added to each other first, which rounds
+    /// the large sums less often and takes twice the registers.
+    pub fn accumulate(
+        &mut self,
+        count: &Expr,
+        sums: &[Value],
+        is_apart: bool,
+        body: impl FnOnce(&mut Self, Expr, &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        if !is_apart {
+            return self.repeat(count, sums, body);
+        }
+        let zeros: Vec<_> = sums.iter().map(|&sum| self.constant(self.module.ty(sum).element(), 0)).collect();
+        let parts = self.repeat(count, &zeros, body);
+        sums.iter().zip(parts).map(|(&sum, part)| self.add(sum, part)).collect()
+    }
+
     /// Runs `body` for `start`, `start + step` and so on below `end`, which it does at most `trips` times.
     pub fn stride(
         &mut self,

@@ -197,10 +197,8 @@ impl Invocation<'_> {
         let slab = power_of_two_below(self.schedule.memory()[0] / self.schedule.columns()).min(keys);
         let slot = |key: &Expr, number: &Expr| key * runs + number;
         let sums: Vec<Value> = softmaxes.iter().flat_map(|running| running.sums.clone()).collect();
-        // Summing each block apart rounds the large running sums less often.
         let is_apart = self.schedule.column_runs <= MOST_RUNS_APART;
-        let start = if is_apart { vec![kernel.number(0.0); sums.len()] } else { sums.clone() };
-        let gathered = kernel.repeat(&(keys / slab).into(), &start, |kernel, part, sums| {
+        let sums = kernel.accumulate(&(keys / slab).into(), &sums, is_apart, |kernel, part, sums| {
             let first = part * slab;
             self.stage(kernel, (Matrix::Values, [&(first_key + &first), &self.at.first_column]), [slab, runs], slot);
             kernel.barrier();
@@ -221,10 +219,6 @@ impl Invocation<'_> {
             kernel.barrier();
             sums
         });
-        let sums = match is_apart {
-            true => sums.into_iter().zip(gathered).map(|(sum, part)| kernel.add(sum, part)).collect(),
-            false => gathered,
-        };
         let by_query = sums.chunks(sums.len() / softmaxes.len());
         softmaxes.iter_mut().zip(by_query).for_each(|(running, sums)| running.sums = sums.to_vec());
     }

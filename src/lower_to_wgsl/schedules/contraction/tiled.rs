@@ -74,8 +74,7 @@ impl Tile {
         ((self.pitch(product, 0) + self.pitch(product, 1)) * self.slab / RUN).max((self.slices - 1) * rows * columns)
     }
 
-    /// Whether each slab is summed apart, so that the large running sum is rounded less often. That takes twice the
-    /// registers.
+    /// Whether each slab is [summed apart](Kernel::accumulate).
     fn sums_apart(&self, product: &Product) -> bool {
         let is_short = (&product.depth.extent * &product.taps.extent).is_at_most(LONGEST_PLAIN_SUM);
         product.problem.is_deep && product.problem.element.is_float() && (self.sums == [RUN; 2] || !is_short)
@@ -193,8 +192,7 @@ impl Tiled {
         let zeros = vec![kernel.constant(self.product.problem.element, 0); places[0].len() * places[1].len()];
         let address = |edge, place: &Expr, step: &Expr| (memory, self.address(edge, place, step));
         site.sweep(kernel, self.prefetch, address, &zeros, |kernel, sums| {
-            let first = if is_apart { &zeros } else { sums };
-            let partial = kernel.repeat(&(steps / self.unroll).into(), first, |kernel, part, partial| {
+            kernel.accumulate(&(steps / self.unroll).into(), sums, is_apart, |kernel, part, partial| {
                 let mut partial = partial.to_vec();
                 for step in (0..self.unroll).step_by(RUN as usize) {
                     self.multiply_run(
@@ -206,12 +204,7 @@ impl Tiled {
                     );
                 }
                 partial
-            });
-            if is_apart {
-                sums.iter().zip(partial).map(|(&sum, part)| kernel.add(sum, part)).collect()
-            } else {
-                partial
-            }
+            })
         })
     }
 }
