@@ -47,7 +47,7 @@ fn the_mean_of_many_equal_values_keeps_its_accuracy() {
         sizes.iter().zip([0.0, 0.0, 0.1]).map(|(&sizes, value)| Elements::splat(F32, sizes, F32.encode(value)));
     let program = Program::new(&sizes.map(|sizes| tensor(sizes, F32)), attend).on(inputs.collect());
     assert!(is_fused(&program));
-    program.compare(roomy_devices(), |_| Tolerance::F32).unwrap_or_else(|failure| panic!("{failure}"));
+    program.check_on(roomy_devices(), Tolerance::F32);
 }
 
 #[test]

@@ -71,7 +71,7 @@ fn three_by_three_with_many_channels() {
     // Under tiny limits these weights fit the bindings only as they are, and the next ones do not fit at all.
     Layer { channels: 64, filters: 64, ..PLAIN }.check(&[1, 9, 10]);
     let widest = Layer { channels: 128, filters: 128, ..PLAIN }.program(&shape([1, 7, 5])).at(&[]);
-    widest.compare(roomy_devices(), |_| Tolerance::F32).unwrap_or_else(|failure| panic!("{failure}"));
+    widest.check_on(roomy_devices(), Tolerance::F32);
     let program = wide.program(&[1.into(), symbol(0), symbol(1)]);
     program.at(&[1, 1]).at(&[6, 9]).check(Tolerance::F32);
 }

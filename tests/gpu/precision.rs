@@ -15,7 +15,7 @@ fn check_in_f16(program: &Program, tolerance: Tolerance) {
         target.precision = Precision::F16;
         Device { name, gpu: gpu.with_target(target).unwrap() }
     });
-    program.compare(&devices, |_| tolerance).unwrap_or_else(|failure| panic!("{failure}"));
+    program.check_on(&devices, tolerance);
 }
 
 fn scaled_weights(b: &mut Builder<'_>, shape: [usize; 2], scale: f64) -> Value {

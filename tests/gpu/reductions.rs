@@ -165,6 +165,5 @@ fn many_overlapping_windows() {
         Ok(vec![b.max(windows, &[2])?])
     })
     .at(&[])
-    .compare(roomy_devices(), |_| Tolerance::EXACT)
-    .unwrap_or_else(|failure| panic!("{failure}"));
+    .check_on(roomy_devices(), Tolerance::EXACT);
 }

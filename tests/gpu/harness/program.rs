@@ -74,7 +74,14 @@ impl Program {
     #[track_caller]
     pub fn check(self, tolerance: Tolerance) {
         let program = if self.runs.is_empty() { self.at(&[]).at(&[]) } else { self };
-        if let Err(failure) = program.compare(devices(), |_| tolerance) {
+        program.check_on(devices(), tolerance);
+    }
+
+    /// Checks its runs on these devices.
+    #[track_caller]
+    pub fn check_on<'d>(&self, devices: impl IntoIterator<Item = &'d Device>, tolerance: Tolerance) {
+        assert!(!self.runs.is_empty());
+        if let Err(failure) = self.compare(devices, |_| tolerance) {
             panic!("{failure}");
         }
     }
