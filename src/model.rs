@@ -54,8 +54,7 @@ impl Model {
                 module.set_kind(op, OpKind::Entry(ir::EntryPoint { trusted: false, ..(**entry).clone() }.into()));
             }
         }
-        let main = module.lookup(module.top(), "main").map(|op| &module[op]);
-        let Some((OpKind::Func(function), location)) = main.map(|data| (&data.kind, &data.location)) else {
+        let Some((function, location)) = module.main().map(|(op, function)| (function, &module[op].location)) else {
             return Err(Location::Unknown.invalid("there is no function @main to start at"));
         };
         let inputs = describe(&function.arguments, "arg", location)?;

@@ -10,7 +10,7 @@ use crate::{Result, Target, lower_to_wgsl, passes, sequencer};
 pub enum Phase {
     /// Tensor ops, as the model gives them.
     Import,
-    /// Tensor ops, simplified and laid out for the target.
+    /// Tensor ops, inlined and simplified.
     Optimized,
     /// Tensor ops in fused regions.
     Dispatch,
@@ -24,7 +24,7 @@ type Step = fn(&mut Module, &Target) -> Result<()>;
 
 /// What leads to each phase. A step leaves alone what is already past it, so any phase can be compiled again.
 const STEPS: &[(Phase, Step)] = &[
-    (Phase::Optimized, passes::optimize),
+    (Phase::Optimized, |module, _| passes::optimize(module)),
     (Phase::Dispatch, passes::form_dispatches),
     (Phase::Kernels, lower_to_wgsl::schedule),
     (Phase::Sequencer, bufferize),

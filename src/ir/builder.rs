@@ -221,7 +221,7 @@ impl<'m> Builder<'m> {
         let op = self.push_checked(OpKind::Generate(shape), tensors, Some(element))?;
         let arguments = [vec![Type::INDEX; rank], self.module.types(tensors)].concat();
         self.add_body(op, arguments, OpKind::Yield, |builder, arguments| {
-            Ok([body(builder, &arguments[..rank], &arguments[rank..])?].into_iter().collect())
+            Ok([body(builder, &arguments[..rank], &arguments[rank..])?].into())
         })?;
         Ok(self.folded(op)[0])
     }
@@ -250,9 +250,7 @@ impl<'m> Builder<'m> {
     /// Reduces one tensor along `axes` with the op `combiner`, whose identity has the bits `identity`.
     pub fn reduce_with(&mut self, tensor: Value, axes: Vec<usize>, combiner: ScalarOp, identity: u64) -> Result<Value> {
         let reduction = Reduction { axes, identities: vec![identity] };
-        let combine = |b: &mut Builder<'_>, x: &[Value], y: &[Value]| {
-            Ok([b.scalar(combiner, &[x[0], y[0]])?].into_iter().collect())
-        };
+        let combine = |b: &mut Builder<'_>, x: &[Value], y: &[Value]| Ok([b.scalar(combiner, &[x[0], y[0]])?].into());
         Ok(self.reduce(&[tensor], reduction, combine)?[0])
     }
 

@@ -8,6 +8,7 @@ mod elements;
 pub mod eval;
 pub mod expr;
 mod file;
+mod fingerprint;
 mod float;
 mod fold;
 mod location;
@@ -25,6 +26,7 @@ pub use attribute::{AffineMap, Attribute, AttributeData, Constraint, IntegerSet}
 pub use builder::Builder;
 pub use elements::{Elements, Resource, Storage};
 pub use expr::Expr;
+pub(crate) use fingerprint::Fingerprint;
 pub use location::Location;
 pub use module::{Block, BlockData, Definition, Module, Op, OpData, Position, Region, RegionData, Use, Value, Values};
 pub use op::*;

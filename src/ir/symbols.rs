@@ -39,11 +39,8 @@ impl Module {
             });
         };
         for op in self.walk(op) {
-            let data = &self[op];
-            let blocks = data.regions.iter().flat_map(|&region| &self[region].blocks);
-            let defined = blocks.flat_map(|&block| &self[block].arguments).chain(&data.results);
-            defined.flat_map(|&value| self.ty(value).shape()).for_each(&mut note);
-            match &data.kind {
+            self.defined_by(op).flat_map(|value| self.ty(value).shape()).for_each(&mut note);
+            match &self[op].kind {
                 OpKind::Size(size) => note(size),
                 OpKind::Bind(symbol) => note(&(*symbol).into()),
                 OpKind::View(view) => {

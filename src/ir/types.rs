@@ -39,6 +39,14 @@ pub struct Signature {
     pub results: Vec<Type>,
 }
 
+impl Signature {
+    /// The signature of what `convert` makes of each type.
+    pub(crate) fn map_types(&self, convert: impl Fn(&Type) -> Type) -> Self {
+        let [arguments, results] = [&self.arguments, &self.results].map(|types| types.iter().map(&convert).collect());
+        Self { arguments, results }
+    }
+}
+
 /// An array type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Shaped {

@@ -2,17 +2,14 @@
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-use rustc_hash::FxHashMap;
-
-use crate::ir::{Module, Op, OpKind, Type, Value, Values};
+use crate::ir::{Fingerprint, Module, Op, OpKind, Value};
 use crate::{Target, Winners};
 
 /// All that a region's kernels depend on.
 #[derive(PartialEq, Eq, Hash)]
 pub(super) struct Key {
     pub is_constant: Vec<bool>,
-    /// Each op, with its operands numbered in order of definition, and the types of what it defines.
-    ops: Vec<(OpKind, Vec<usize>, Vec<Type>)>,
+    ops: Fingerprint,
     /// Assertions name their node.
     assertions: Vec<String>,
 }
@@ -24,21 +21,12 @@ impl Key {
                 .producer(operand)
                 .is_some_and(|op| matches!(module[op].kind, OpKind::Constant(_) | OpKind::Precompute))
         };
-        let is_constant = module[region].operands[3..].iter().map(is_constant).collect();
-        let mut key = Self { is_constant, ops: Vec::new(), assertions: Vec::new() };
-        let mut numbers: FxHashMap<Value, usize> = FxHashMap::default();
-        for op in module.walk(region) {
-            let data = &module[op];
-            let blocks = data.regions.iter().flat_map(|&region| &module[region].blocks);
-            let defined: Values =
-                blocks.flat_map(|&block| &module[block].arguments).chain(&data.results).copied().collect();
-            let operands = data.operands.iter().filter_map(|operand| numbers.get(operand).copied()).collect();
-            key.ops.push((data.kind.clone(), operands, module.types(&defined)));
-            key.assertions.extend(matches!(data.kind, OpKind::Assert(_)).then(|| data.location.to_string()));
-            let first = numbers.len();
-            numbers.extend(defined.into_iter().zip(first..));
+        let assertions = module.walk(region).into_iter().filter(|&op| matches!(module[op].kind, OpKind::Assert(_)));
+        Self {
+            is_constant: module.after_workload(region).iter().map(is_constant).collect(),
+            ops: Fingerprint::of_op(module, region),
+            assertions: assertions.map(|op| module[op].location.to_string()).collect(),
         }
-        key
     }
 
     /// What [`Winners`] know the region by. It is the same in every process that has the same `target`.

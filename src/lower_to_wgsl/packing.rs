@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::Result;
 use crate::ir::expr::{InRange, delinearize, element_count, identity_index, linearize};
-use crate::ir::{Builder, Constant, Definition, Elements, Expr, Module, Op, OpKind, ScalarType, Value, View};
+use crate::ir::{Builder, Definition, Elements, Expr, Module, Op, OpKind, ScalarType, Value, View};
 
 /// The order in which a kernel reads an operand: block by block along some axes, and for each block, all of `inner`.
 #[derive(Clone, Debug)]
@@ -120,9 +120,7 @@ impl Blocking {
         let identity = View::new(ty.shape(), <[Expr]>::to_vec);
         let (source, view, fill) = match module.producer(value).map(|op| (&module[op].kind, &module[op].operands[..])) {
             Some((OpKind::View(view), &[source])) => (source, &**view, 0),
-            Some((OpKind::View(view), &[source, fill])) => {
-                (source, &**view, module.as_constant(fill).and_then(Constant::as_splat)?)
-            }
+            Some((OpKind::View(view), &[source, fill])) => (source, &**view, module.splat_bits(fill)?),
             _ => (value, &identity, 0),
         };
         let Definition::Argument(_, argument) = module.definition(source) else { return None };

@@ -65,10 +65,7 @@ fn rounded(size: &Expr, lengths: &[(Atom, Expr)]) -> Expr {
 /// Rewrites every size in the types and the attributes of `op`.
 fn resize(module: &mut Module, op: Op, size: &impl Fn(&Expr) -> Expr) {
     let sizes = |sizes: &[Expr]| sizes.iter().map(size).collect::<Vec<_>>();
-    let blocks = module[op].regions.iter().flat_map(|&region| &module[region].blocks);
-    let defined: Vec<Value> =
-        blocks.flat_map(|&block| &module[block].arguments).chain(&module[op].results).copied().collect();
-    for value in defined {
+    for value in Vec::from_iter(module.defined_by(op)) {
         let ty = module.ty(value);
         if ty.is_tensor() {
             module.set_type(value, ty.with_shape(sizes(ty.shape())));

@@ -58,7 +58,7 @@ impl Scheduler<'_> {
         let mut packings = FxHashMap::default();
         for op in lenders {
             for packed in &self.built[self.of_region[&op]].1 {
-                packings.entry(self.module[op].operands[3 + packed.argument]).or_insert_with(|| packed.clone());
+                packings.entry(self.module.after_workload(op)[packed.argument]).or_insert_with(|| packed.clone());
             }
         }
         self.build_together(&borrowers, &packings)
@@ -69,7 +69,7 @@ impl Scheduler<'_> {
         let (module, first) = (&*self.module, self.built.len());
         let mut distinct = FxHashMap::default();
         for &op in regions {
-            let lend = |argument: usize| packings.get(&module[op].operands[3 + argument])?.lent(module, op, argument);
+            let lend = |argument: usize| packings.get(&module.after_workload(op)[argument])?.lent(module, op, argument);
             let borrowed: Vec<Packed> = unpacked_arguments(module, op).into_iter().filter_map(lend).collect();
             let layouts: Vec<_> = borrowed.iter().map(|packed| (packed.argument, packed.pack.clone())).collect();
             let new = (first + distinct.len(), op, borrowed);
@@ -96,7 +96,7 @@ impl Scheduler<'_> {
         let (mut inputs, mut scalars, mut parts) = (Values::new(), Values::new(), Vec::new());
         for op in &group {
             let position = self.of_region.remove(op).unwrap_or_default();
-            let mut operands = self.module[*op].operands[3..].to_vec();
+            let mut operands = self.module.after_workload(*op).to_vec();
             let mut b = Builder::before(self.module, first);
             for packed in &self.built[position].1 {
                 operands[packed.argument] = packed.apply(&mut b, operands[packed.argument])?;

@@ -28,7 +28,9 @@ const MOST_RESULTS: i64 = 1 << 18;
 fn likeness(module: &Module, op: Op) -> Option<(&'static str, Expr)> {
     let (data, root) = (&module[op], module.ops(module.body(op)).find(|&op| Loops::of(module, op).is_some()));
     let is_small = |&result: &Value| module.ty(result).element_count().as_constant() <= Some(MOST_RESULTS);
-    if !data.results.iter().all(is_small) || !data.operands[3..].iter().all(|&operand| module.ty(operand).is_tensor()) {
+    if !data.results.iter().all(is_small)
+        || !module.after_workload(op).iter().all(|&operand| module.ty(operand).is_tensor())
+    {
         return None;
     }
     let Some(root) = root.map(|root| &module[root]) else { return Some(("map", 1.into())) };
@@ -76,7 +78,7 @@ pub(super) fn siblings<'k>(
     for op in later.take_while(|&op| module[op].kind.is_pure() && !module.may_bind_sizes(op)) {
         let bindings = || {
             let tensors =
-                group.iter().chain([&op]).flat_map(|&op| module[op].operands[3..].iter().chain(&module[op].results));
+                group.iter().chain([&op]).flat_map(|&op| module.after_workload(op).iter().chain(&module[op].results));
             // A constant may be packed differently for each.
             let mut shared = FxHashSet::default();
             let distinct = tensors.filter(|&&tensor| module.as_constant(tensor).is_some() || shared.insert(tensor));
@@ -84,7 +86,7 @@ pub(super) fn siblings<'k>(
         };
         if kernels(op).is_some_and(|other| fit_together(module, own_kernels, other))
             && likeness(module, op).as_ref() == Some(&own_likeness)
-            && !module[op].operands[3..].iter().any(|operand| passed.contains(operand))
+            && !module.after_workload(op).iter().any(|operand| passed.contains(operand))
             && group.len() < MOST_SIBLINGS
             && bindings() <= binding_budget(target)
         {

@@ -6,7 +6,7 @@ use super::emit::{Array, Emitter, Handle, Identities, Item};
 use super::graph::{Action, Body, Graph, Literal, Step};
 use super::{Result, node};
 use crate::ir::expr::Symbol;
-use crate::ir::{Expr, Location, Module, OpKind, Port, Type};
+use crate::ir::{Expr, Location, Module, Port, Type};
 use crate::{DType, Dim, Error, Tensor};
 
 /// What a program may take for granted about its inputs, by their position.
@@ -59,9 +59,7 @@ pub(super) fn output_types(graph: &Graph) -> crate::Result<Vec<DType>> {
         Err(ImportError::Failed(error)) => return Err(error),
         Err(_) => return Ok(Vec::new()),
     };
-    let Some(OpKind::Func(main)) = module.lookup(module.top(), "main").map(|op| &module[op].kind) else {
-        return Ok(Vec::new());
-    };
+    let Some((_, main)) = module.main() else { return Ok(Vec::new()) };
     Ok(main.results.iter().map(|port| port.ty.element().dtype(port.unsigned)).collect())
 }
 

@@ -6,7 +6,7 @@
 
 use crate::Result;
 use crate::ir::expr::identity_index;
-use crate::ir::{Builder, Expr, Function, Module, Op, OpKind, Relation, Value, View};
+use crate::ir::{Builder, Expr, Module, Op, OpKind, Relation, Value, View};
 
 /// A cache, by its positions among the arguments and the results.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,9 +18,8 @@ pub struct Cache {
 
 /// Changes the types of `caches` in `@main`, and all that reads and makes them.
 pub fn store_caches(module: &mut Module, caches: &[Cache]) -> Result<()> {
-    let Some(main) = module.lookup(module.top(), "main") else { return Ok(()) };
-    let OpKind::Func(function) = &module[main].kind else { return Ok(()) };
-    let mut function = Function::clone(function);
+    let Some((main, function)) = module.main() else { return Ok(()) };
+    let mut function = function.clone();
     let mut returns = module.walk(main);
     returns.retain(|&op| module[op].kind == OpKind::Return);
     for cache in caches {

@@ -42,12 +42,11 @@ pub fn form_dispatches(module: &mut Module, target: &Target) -> Result<()> {
 
 /// The blocks that run on the host, each before those inside it.
 fn host_blocks(module: &Module) -> Vec<Block> {
-    let blocks_of = |op: Op| module[op].regions.iter().flat_map(|&region| module[region].blocks.iter().copied());
     let functions = module.ops(module.top()).filter(|&op| matches!(module[op].kind, OpKind::Func(_)));
-    let mut blocks: Vec<Block> = functions.flat_map(blocks_of).collect();
+    let mut blocks: Vec<Block> = functions.flat_map(|op| module.blocks(op)).collect();
     let mut next = 0;
     while let Some(&block) = blocks.get(next) {
-        blocks.extend(module.ops(block).filter(|&op| !module[op].kind.is_isolated()).flat_map(blocks_of));
+        blocks.extend(module.ops(block).filter(|&op| !module[op].kind.is_isolated()).flat_map(|op| module.blocks(op)));
         next += 1;
     }
     blocks

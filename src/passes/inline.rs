@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use crate::ir::{Builder, DEEPEST_NESTING, Module, Op, OpKind, Position, Values};
+use crate::ir::{Builder, DEEPEST_NESTING, Module, Op, OpKind, Position};
 
 /// Larger functions stay calls, so that a program grows by a bounded factor.
 const LARGEST_INLINED: usize = 1000;
@@ -65,11 +65,7 @@ fn inline_call(module: &mut Module, call: Op, callee: Op) {
     if module.types(module.yielded(body)) != module.types(&module[call].results) {
         return;
     }
-    let mut mapping = module[body].arguments.iter().copied().zip(module[call].operands.iter().copied()).collect();
-    for op in module.ops(body).filter(|&op| !module[op].kind.is_terminator()).collect::<Vec<_>>() {
-        module.copy_op(op, Position::Before(call), &mut mapping);
-    }
-    let results: Values = module.yielded(body).iter().map(|value| mapping[value]).collect();
+    let results = module.inline_body(callee, &module[call].operands.clone(), Position::Before(call));
     module.replace_op(call, &results);
 }
 

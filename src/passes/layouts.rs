@@ -4,15 +4,11 @@
 //! can, since it moves elements in the order of memory.
 
 use crate::Result;
-use crate::ir::{Function, Module, OpKind, Port, Signature, Type};
+use crate::ir::{Module, OpKind, Type};
 
 fn row_major(ty: &Type) -> Type {
     match (ty, ty.memory_space()) {
-        (Type::Function(signature), _) => {
-            let [arguments, results] =
-                [&signature.arguments, &signature.results].map(|types| types.iter().map(row_major).collect());
-            Type::Function(Signature { arguments, results }.into())
-        }
+        (Type::Function(signature), _) => Type::Function(signature.map_types(row_major).into()),
         (_, Some(space)) if ty.layout().is_some() => Type::memref(ty.shape(), ty.element(), space),
         _ => ty.clone(),
     }
@@ -35,18 +31,12 @@ pub(super) fn drop_layouts(module: &mut Module) -> Result<()> {
             OpKind::Alloc if let Some(layout) = module.ty(data.results[0]).layout() => {
                 module.set_operands(op, &data.operands[..data.operands.len() - layout.symbols()]);
             }
-            OpKind::Func(function) => {
-                let ports = |ports: &[Port]| {
-                    ports.iter().map(|port| Port { ty: row_major(&port.ty), ..port.clone() }).collect()
-                };
-                let (arguments, results) = (ports(&function.arguments), ports(&function.results));
-                module.set_kind(op, OpKind::Func(Function { name: function.name.clone(), arguments, results }.into()));
-            }
+            OpKind::Func(function) => module.set_kind(op, OpKind::Func(function.map_types(row_major).into())),
             _ => {}
         }
-        let blocks = data.regions.iter().flat_map(|&region| &module[region].blocks);
-        let arguments: Vec<_> = blocks.flat_map(|&block| module[block].arguments.clone()).collect();
-        arguments.into_iter().chain(data.results).for_each(|value| module.set_type(value, row_major(module.ty(value))));
+        for value in Vec::from_iter(module.defined_by(op)) {
+            module.set_type(value, row_major(module.ty(value)));
+        }
     }
     Ok(())
 }

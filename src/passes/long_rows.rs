@@ -1,7 +1,7 @@
 //! Splits the scans and sorts whose rows are too long for one workgroup. Workgroups cannot wait for each other, so each
 //! does a part, and later kernels join the parts.
 
-use super::split::{copy_body, in_parts, inline_body, longest_sum};
+use super::split::{copy_body, in_parts, longest_sum};
 use crate::ir::expr::{Symbol, element_count};
 use crate::ir::{
     Builder, Elements, Expr, IntPredicate, Module, Op, OpKind, Reduction, ScalarOp, ScalarType, Type, Value, Values,
@@ -75,7 +75,7 @@ pub(super) fn split_scan(module: &mut Module, op: Op, scan: &Reduction, target: 
     let results = (0..within.len()).map(|position| {
         b.generate(&shape[..], b.ty(within[position]).element(), &sides, |b, index, sides| {
             let elements = sides.iter().map(|&side| b.extract(side, index)).collect::<Result<Values>>()?;
-            Ok(inline_body(b.module, op, &elements, b.position)[position])
+            Ok(b.module.inline_body(op, &elements, b.position)[position])
         })
     });
     let results = results.collect::<Result<Values>>()?;
@@ -140,7 +140,7 @@ fn counted_loop(
 ) -> Result<Value> {
     let (operands, ty) = ([b.index(0), count, b.index(1), first], b.ty(first).clone());
     let op = b.push(OpKind::For, &operands, [ty.clone()]);
-    b.add_body(op, [Type::INDEX, ty], OpKind::ScfYield, |b, all| Ok([next(b, all[0], all[1])?].into_iter().collect()))?;
+    b.add_body(op, [Type::INDEX, ty], OpKind::ScfYield, |b, all| Ok([next(b, all[0], all[1])?].into()))?;
     Ok(b.module[op].results[0])
 }
 

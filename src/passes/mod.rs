@@ -26,11 +26,11 @@ pub use inline::{drop_unreached_functions, inline};
 pub(crate) use long_rows::longest_sort;
 pub use name_sizes::name_sizes;
 
+use crate::Result;
 use crate::ir::Module;
-use crate::{Result, Target};
 
 /// Turns the `import` phase into the `optimized` phase.
-pub(crate) fn optimize(module: &mut Module, _target: &Target) -> Result<()> {
+pub(crate) fn optimize(module: &mut Module) -> Result<()> {
     inline::define_imports(module);
     inline(module);
     drop_unreached_functions(module);

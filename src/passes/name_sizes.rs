@@ -72,9 +72,7 @@ impl Namer<'_> {
         let first_user = match self.module.definition(tensor) {
             _ if !ty.is_ranked() => return None,
             Definition::Result(op, _) => self.module.next(op)?,
-            Definition::Argument(block, _) => {
-                self.module.ops(block).find(|&op| !matches!(self.module[op].kind, OpKind::Constant(_)))?
-            }
+            Definition::Argument(block, _) => self.module.past_constants(self.module[block].first)?,
         };
         let mut name = |size: &Expr| match size.as_symbol() {
             Some(Symbol::UNKNOWN) => {

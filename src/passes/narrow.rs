@@ -116,8 +116,7 @@ fn viewed_alike(b: &mut Builder<'_>, mut operand: Value, mut narrow: Value) -> R
 /// A copy of constant `weights` in `f16`, if that holds them well.
 fn narrow_weights(module: &mut Module, weights: Value) -> Result<Option<Value>> {
     let Datum::Array(elements) = Evaluator::new(module).constant_expression(weights)? else { return Ok(None) };
-    let mut later = std::iter::successors(module.producer(weights), |&op| module.next(op)).skip(1);
-    let next = later.find(|&op| !matches!(module[op].kind, OpKind::Constant(_)));
+    let next = module.past_constants(module.producer(weights).and_then(|op| module.next(op)));
     let fits = elements.as_splat().is_none() && (SMALLEST_SCALE..=LARGEST).contains(&largest_magnitude(&elements));
     let Some(next) = next.filter(|_| fits) else { return Ok(None) };
     let (users, ty) = (module.uses(weights).to_vec(), module.ty(weights).clone());
@@ -192,9 +191,8 @@ fn huge_values(module: &Module, ops: &[Op]) -> FxHashSet<Value> {
                 }
                 _ => used.op,
             };
-            let blocks = module[op].regions.iter().flat_map(|&region| &module[region].blocks);
-            let arguments =
-                blocks.filter(|_| !module[op].kind.is_isolated()).flat_map(|&block| &module[block].arguments);
+            let blocks = module.blocks(op).filter(|_| !module[op].kind.is_isolated());
+            let arguments = blocks.flat_map(|block| &module[block].arguments);
             pending.extend(module[op].results.iter().chain(arguments));
         }
     }

@@ -3,8 +3,6 @@
 //! A long sum with few results would leave most of the device idle, or run past the driver's loop budget, so its parts
 //! are summed first. A concat of more tensors than a kernel can bind joins them in groups first.
 
-use rustc_hash::FxHashMap;
-
 use crate::ir::expr::{InRange, delinearize, element_count};
 use crate::ir::{
     Builder, Contraction, Elements, Expr, Module, Op, OpKind, Position, Reduction, ScalarOp, ScalarType, Value, Values,
@@ -102,18 +100,8 @@ pub(super) fn in_parts(
 
 pub(super) fn copy_body(module: &mut Module, from: Op, to: Op) {
     let body = module.add_body(to, module.types(&module[module.body(from)].arguments));
-    let yielded = inline_body(module, from, &module[body].arguments.clone(), Position::End(body));
+    let yielded = module.inline_body(from, &module[body].arguments.clone(), Position::End(body));
     Builder::at_end(module, body).push(OpKind::Yield, &yielded, []);
-}
-
-/// Copies the body of `op` to `position`, as if it were called with `arguments`. Returns what it yields.
-pub(super) fn inline_body(module: &mut Module, op: Op, arguments: &[Value], position: Position) -> Values {
-    let body = module.body(op);
-    let mut mapping: FxHashMap<_, _> = module[body].arguments.iter().copied().zip(arguments.iter().copied()).collect();
-    for op in module.ops(body).filter(|&op| !module[op].kind.is_terminator()).collect::<Vec<_>>() {
-        module.copy_op(op, position, &mut mapping);
-    }
-    module.yielded(body).iter().map(|value| mapping[value]).collect()
 }
 
 /// Into how many parts to cut a sum of `depth` products for each of `results` results.
@@ -188,7 +176,7 @@ fn split_concat(module: &mut Module, op: Op, axis: usize, target: &Target) -> Re
                 used += needed;
             }
             _ => {
-                groups.push([operand].into_iter().collect());
+                groups.push([operand].into());
                 used = needed;
             }
         }

@@ -10,8 +10,8 @@ use rustc_hash::FxHashMap;
 
 use self::trial::Trial;
 use crate::hal::{Verdict, Verdicts, lock};
+use crate::ir::Module;
 use crate::ir::expr::Symbol;
-use crate::ir::{Module, OpKind};
 use crate::lower_to_wgsl::{Tunable, tunables};
 use crate::{Gpu, Model, Options, Phase, Result, Target, Tensor};
 
@@ -184,8 +184,7 @@ impl Model {
 
     /// The sizes that `inputs` give to the symbols of `module`.
     fn symbol_sizes(&self, module: &Module, inputs: &[(&str, &Tensor)]) -> FxHashMap<Symbol, usize> {
-        let main = module.lookup(module.top(), "main").map(|op| &module[op].kind);
-        let Some(OpKind::Func(main)) = main else { return FxHashMap::default() };
+        let Some((_, main)) = module.main() else { return FxHashMap::default() };
         let given = main.arguments.iter().zip(self.inputs()).filter_map(|(port, input)| {
             Some(port.ty.shape().iter().zip(inputs.iter().find(|(name, _)| *name == input.name)?.1.shape()))
         });

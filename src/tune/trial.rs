@@ -71,7 +71,7 @@ impl Entrant {
 fn isolate(mut module: Module, region: Op) -> (Module, Vec<Type>) {
     let (mut constants, mut variables) = (Vec::new(), Vec::new());
     for &operand in &module[region].operands {
-        match ops_behind(&module, operand) {
+        match constant_ops(&module, operand) {
             Some(ops) => constants.extend(ops),
             None if variables.contains(&operand) => {}
             None => variables.push(operand),
@@ -94,20 +94,13 @@ fn isolate(mut module: Module, region: Op) -> (Module, Vec<Type>) {
 }
 
 /// The ops that compute `value` from constants and sizes alone, in order, if they do.
-fn ops_behind(module: &Module, value: Value) -> Option<Vec<Op>> {
-    let (mut order, mut path) = (Vec::new(), vec![module.producer(value)?]);
-    while let Some(&op) = path.last() {
-        if !module[op].kind.is_pure() || module[op].kind.takes_workload() {
-            return None;
-        }
-        let producers =
-            module[op].operands.iter().map(|&operand| module.producer(operand)).collect::<Option<Vec<_>>>()?;
-        match producers.into_iter().find(|producer| !order.contains(producer)) {
-            Some(producer) => path.push(producer),
-            None => order.extend(path.pop()),
-        }
-    }
-    Some(order)
+fn constant_ops(module: &Module, value: Value) -> Option<Vec<Op>> {
+    let is_computed = |&value: &Value| module.producer(value).is_some();
+    let is_constant = |&op: &Op| {
+        let data = &module[op];
+        data.kind.is_pure() && !data.kind.takes_workload() && data.operands.iter().all(is_computed)
+    };
+    Some(module.ops_behind(value)).filter(|ops| is_computed(&value) && ops.iter().all(is_constant))
 }
 
 /// Floats in -1..1, and integers that are 0 or 1, which suit an index or a mask.

@@ -45,7 +45,7 @@ fn fill(gpu: &Gpu, count: i64, given: i32, body: &str) -> Result<Vec<i32>> {
 
 fn translate(text: &str, target: &Target) -> Result<Shader> {
     let module = Module::parse(text)?;
-    let entry = module.all_ops().into_iter().find(|&op| matches!(module[op].kind, OpKind::Entry(_))).unwrap();
+    let entry = module.entries().next().unwrap();
     to_naga(&module, entry, target)
 }
 

@@ -23,7 +23,7 @@ fn scan(
 }
 
 fn running_sum(b: &mut Builder<'_>, x: Value, axis: usize) -> Result<Vec<Value>> {
-    scan(b, &[x], (axis, &[0]), |b, pair| Ok([b.scalar(AddF, pair)?].into_iter().collect()))
+    scan(b, &[x], (axis, &[0]), |b, pair| Ok([b.scalar(AddF, pair)?].into()))
 }
 
 /// Composes the maps `x -> a * x + c`, which shows any change of order.
@@ -32,7 +32,7 @@ fn compose(b: &mut Builder<'_>, x: &[Value]) -> Result<Vec<Value>> {
     let odd = b.scalar(OrI, &[x[0], one])?;
     scan(b, &[odd, x[1]], (1, &[1, 0]), |b, all| {
         let carried = b.scalar(MulI, &[all[2], all[1]])?;
-        Ok([b.scalar(MulI, &[all[0], all[2]])?, b.scalar(AddI, &[carried, all[3]])?].into_iter().collect())
+        Ok([b.scalar(MulI, &[all[0], all[2]])?, b.scalar(AddI, &[carried, all[3]])?].into())
     })
 }
 

@@ -159,7 +159,7 @@ fn generate_loops() {
             let sum = b.push(OpKind::For, &[zero, at[1], one, nothing], [F32.into()]);
             b.add_body(sum, [Type::INDEX, F32.into()], OpKind::ScfYield, |b, carried| {
                 let term = b.extract(x[0], &[at[0], carried[0]])?;
-                Ok([b.scalar(AddF, &[carried[1], term])?].into_iter().collect())
+                Ok([b.scalar(AddF, &[carried[1], term])?].into())
             })?;
             Ok(b.module[sum].results[0])
         })?;

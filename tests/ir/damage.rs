@@ -1,6 +1,6 @@
 //! Damaged text gives an error, or a module that compiles as far as it can. It never panics.
 
-use gridloom::ir::{Module, OpKind};
+use gridloom::ir::Module;
 use gridloom::lower_to_wgsl::to_naga;
 use gridloom::{Model, Options, Phase, Target};
 use proptest::prelude::*;
@@ -60,8 +60,7 @@ fn damage(text: &str, changes: Vec<(Index, Replacement)>) -> String {
 fn compile(module: Module) -> gridloom::Result<()> {
     let target = Target::baseline();
     let compiled = Model::from_module(module)?.compile(&target, Phase::Sequencer, &Options::default())?;
-    let mut entries = compiled.all_ops().into_iter().filter(|&op| matches!(compiled[op].kind, OpKind::Entry(_)));
-    entries.try_for_each(|entry| to_naga(&compiled, entry, &target).map(drop))
+    compiled.entries().try_for_each(|entry| to_naga(&compiled, entry, &target).map(drop))
 }
 
 #[test]

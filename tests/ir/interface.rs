@@ -134,7 +134,7 @@ fn equal_attributes_are_one_and_renaming_reaches_into_them() {
 #[test]
 fn an_erased_constant_leaves_the_table() {
     let mut module = Module::parse(VALID).unwrap();
-    let body = module.body(module.lookup(module.top(), "main").unwrap());
+    let body = module.body(module.main().unwrap().0);
     let seven = |module: &mut Module| module.constant(body, Type::INDEX, Constant::Scalar(7));
     let first = seven(&mut module);
     assert_eq!(seven(&mut module), first);

@@ -60,7 +60,7 @@ fn every_bit_of_a_float_survives_printing() {
         let values: Vec<_> = patterns.iter().map(|&bits| builder.scalar_bits(ty, bits)).collect();
         builder.ret(&values, |_, _| {});
         let parsed = Module::parse(&module.to_text()).unwrap();
-        let returned = parsed.yielded(parsed.body(parsed.lookup(parsed.top(), "main").unwrap()));
+        let returned = parsed.yielded(parsed.body(parsed.main().unwrap().0));
         let bits: Vec<_> = returned.iter().filter_map(|&value| parsed.as_constant(value)?.as_splat()).collect();
         assert_eq!(bits, patterns, "{ty}");
     }

@@ -1,6 +1,6 @@
 //! Models at and past the limits on rank, nesting and size, and with names that are not plain.
 
-use gridloom::ir::{Module, OpKind};
+use gridloom::ir::Module;
 use gridloom::lower_to_wgsl::to_naga;
 use gridloom::{Model, Options, Phase, Target};
 
@@ -99,7 +99,7 @@ fn any_name_stays_text_in_shaders_and_in_the_ir() {
         (Some(hostile.into()), input, output.clone());
 
     let compiled = load(&proto).unwrap().compile(&Target::baseline(), Phase::Kernels, &Options::default()).unwrap();
-    for entry in compiled.all_ops().into_iter().filter(|&op| matches!(compiled[op].kind, OpKind::Entry(_))) {
+    for entry in compiled.entries() {
         let shader = to_naga(&compiled, entry, &Target::baseline()).unwrap();
         assert!(shader.name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_'), "{}", shader.name);
         assert_eq!(naga::front::wgsl::parse_str(&shader.wgsl().unwrap()).unwrap().entry_points.len(), 1);

@@ -13,7 +13,7 @@ fn general(signature: &str, nodes: &str) -> Result<Module> {
 fn sizes(signature: &str, nodes: &str) -> (String, usize) {
     let module = general(signature, nodes).unwrap();
     gridloom::ir::verify(&module).unwrap();
-    let result = module.yielded(module.body(module.lookup(module.top(), "main").unwrap()))[0];
+    let result = module.yielded(module.body(module.main().unwrap().0))[0];
     let assumptions = module.all_ops().into_iter().filter(|&op| matches!(module[op].kind, OpKind::Require(_))).count();
     (format!("{:?}", module.ty(result).shape()), assumptions)
 }

@@ -4,7 +4,7 @@ use std::io::{Write, stdout};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use gridloom::ir::{Module, OpKind};
+use gridloom::ir::Module;
 use gridloom::lower_to_wgsl::to_naga;
 use gridloom::{Model, Phase, Target, write_file};
 
@@ -32,7 +32,7 @@ pub struct Args {
 enum Emit {
     /// Tensor ops, as the model gives them
     Import,
-    /// Tensor ops, simplified and laid out for the target
+    /// Tensor ops, inlined and simplified
     Optimized,
     /// Tensor ops in fused regions
     Dispatch,
@@ -75,8 +75,7 @@ pub fn run(Args { model: args, emit, output }: Args) -> Result<()> {
 }
 
 fn write_shaders(module: &Module, target: &Target, folder: Option<&Path>) -> Result<()> {
-    let entries = module.all_ops().into_iter().filter(|&op| matches!(module[op].kind, OpKind::Entry(_)));
-    let shaders = entries.map(|entry| to_naga(module, entry, target)).collect::<Result<Vec<_>, _>>()?;
+    let shaders = module.entries().map(|entry| to_naga(module, entry, target)).collect::<Result<Vec<_>, _>>()?;
     if let Some(folder) = folder {
         std::fs::create_dir_all(folder).with_context(|| format!("cannot make the folder {}", folder.display()))?;
     }

@@ -13,7 +13,9 @@ const LONGEST_LINE: usize = 100;
 pub fn draw(model: &Model, module: &Module) -> String {
     let mut graph = Graph { module, text: String::new(), nodes: 0, makers: HashMap::new() };
     graph.line("digraph {");
-    graph.line(r#"graph [fontname="Helvetica"]; node [fontname="Helvetica", shape=box]; edge [fontname="Helvetica", fontsize=10]"#);
+    graph.line(r#"graph [fontname="Helvetica"]"#);
+    graph.line(r#"node [fontname="Helvetica", shape=box]"#);
+    graph.line(r#"edge [fontname="Helvetica", fontsize=10]"#);
     for function in module.ops(module.top()) {
         let OpKind::Func(signature) = &module[function].kind else { continue };
         match &*signature.name {
@@ -70,19 +72,14 @@ impl Graph<'_> {
         self.line("}");
     }
 
-    fn blocks(&self, op: Op) -> Vec<Block> {
-        self.module[op].regions.iter().flat_map(|&region| self.module[region].blocks.iter().copied()).collect()
-    }
-
     fn function(&mut self, function: Op, inputs: &[TensorInfo], outputs: &[TensorInfo]) {
         const PORT: &str = ", shape=ellipse, style=filled, fillcolor=lightblue";
-        let (module, blocks) = (self.module, self.blocks(function));
-        for (input, &argument) in inputs.iter().zip(blocks.iter().take(1).flat_map(|&entry| &module[entry].arguments)) {
+        let (module, blocks) = (self.module, self.module.blocks(function));
+        for (input, &argument) in inputs.iter().zip(blocks.clone().take(1).flat_map(|entry| &module[entry].arguments)) {
             self.node(std::slice::from_ref(&input.name), PORT, &[], &[argument]);
         }
-        blocks.iter().for_each(|&block| self.block(block));
-        let returns =
-            blocks.iter().filter_map(|&block| module[block].last).filter(|&op| module[op].kind == OpKind::Return);
+        blocks.clone().for_each(|block| self.block(block));
+        let returns = blocks.filter_map(|block| module[block].last).filter(|&op| module[op].kind == OpKind::Return);
         for (position, output) in outputs.iter().enumerate() {
             let values: Vec<_> = returns.clone().map(|op| module[op].operands[position]).collect();
             self.node(std::slice::from_ref(&output.name), PORT, &values, &[]);
@@ -101,11 +98,9 @@ impl Graph<'_> {
                 }
                 OpKind::If => self.cluster("one of", |graph| graph.branches(op)),
                 OpKind::For | OpKind::While => self.cluster("loop", |graph| {
-                    let blocks = graph.blocks(op);
-                    let carried = blocks.iter().flat_map(|&block| &module[block].arguments).chain(&data.results);
-                    let node =
-                        graph.node(&name, ", shape=diamond", &data.operands, &carried.copied().collect::<Vec<_>>());
-                    for block in blocks {
+                    let carried: Vec<_> = module.defined_by(op).collect();
+                    let node = graph.node(&name, ", shape=diamond", &data.operands, &carried);
+                    for block in module.blocks(op) {
                         graph.block(block);
                         graph.edges(module.yielded(block), node, ", style=dashed");
                     }
@@ -140,16 +135,14 @@ impl Graph<'_> {
     /// The buffers that a dispatch binds with `access`.
     fn buffers(&self, op: Op, entry: &EntryRef, access: Access) -> Vec<Value> {
         let module = self.module;
-        let executable = module.lookup(module.top(), &entry.executable);
-        let kernel = executable.and_then(|executable| module.lookup(module.body(executable), &entry.entry));
-        let Some(OpKind::Entry(kernel)) = kernel.map(|kernel| &module[kernel].kind) else { return Vec::new() };
+        let Some((_, kernel)) = module.entry(entry) else { return Vec::new() };
         let buffers = module[op].operands.iter().filter(|&&operand| module.ty(operand).is_ranked());
         buffers.zip(&kernel.access).filter(|(_, used)| **used == access).map(|(&buffer, _)| buffer).collect()
     }
 
     fn branches(&mut self, op: Op) {
         let module = self.module;
-        for block in self.blocks(op) {
+        for block in module.blocks(op) {
             self.block(block);
             self.forward(module.yielded(block), &module[op].results);
         }

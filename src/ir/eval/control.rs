@@ -14,7 +14,7 @@ impl Evaluator<'_> {
     /// Runs `@main`, taking a scalar as a tensor of rank 0.
     pub fn run<'t>(&mut self, inputs: impl IntoIterator<Item = &'t Tensor>) -> Result<Vec<Tensor>> {
         let results = self.call("main", inputs.into_iter().map(|input| Datum::Array(input.into())).collect())?;
-        let OpKind::Func(main) = &self.module[self.function("main")?].kind else { return Ok(Vec::new()) };
+        let (_, main) = self.module.main().ok_or_else(|| no_function("main"))?;
         let tensor = |(result, port): (Datum, &Port)| result.into_elements(port.ty.element()).to_tensor(port.unsigned);
         results.into_iter().zip(&main.results).map(tensor).collect()
     }

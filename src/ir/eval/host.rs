@@ -164,13 +164,8 @@ impl<'m> Evaluator<'m> {
 
     /// The body and the interface of the kernel that `op` dispatches.
     fn entry_point(&self, op: Op, entry: &EntryRef) -> Result<(Block, &'m EntryPoint)> {
-        let module = self.module;
-        let executable = module.lookup(module.top(), &entry.executable);
-        let kernel = executable.and_then(|executable| module.lookup(module.body(executable), &entry.entry));
-        match kernel.map(|kernel| (module.body(kernel), &module[kernel].kind)) {
-            Some((body, OpKind::Entry(entry_point))) => Ok((body, entry_point)),
-            _ => Err(self.failure(op, &format!("there is no entry point {entry}"))),
-        }
+        let found = self.module.entry(entry).map(|(kernel, entry_point)| (self.module.body(kernel), entry_point));
+        found.ok_or_else(|| self.failure(op, &format!("there is no entry point {entry}")))
     }
 
     /// Runs a kernel, given the workload, the buffers and the parameters.

@@ -54,7 +54,7 @@ pub(super) fn fold_new(module: &mut Module, op: Op) -> Values {
     loop {
         let values = match (fold(module, op), module.block_of(op)) {
             (Some(Folded::InPlace), _) => continue,
-            (Some(Folded::Value(value)), _) => [value].into_iter().collect(),
+            (Some(Folded::Value(value)), _) => [value].into(),
             (Some(Folded::Constants(constants)), Some(block)) => materialize(module, op, block, constants),
             _ => return module[op].results.clone(),
         };
@@ -75,7 +75,7 @@ fn splat_bits(module: &Module, value: Value) -> Option<u64> {
     match (&producer.kind, &producer.operands[..]) {
         (OpKind::Constant(constant), _) => constant.as_splat(),
         // A splat of symbolic shape is a broadcast.
-        (OpKind::View(_), &[source]) => module.as_constant(source)?.as_splat(),
+        (OpKind::View(_), &[source]) => module.splat_bits(source),
         _ => None,
     }
 }

@@ -13,9 +13,7 @@ pub(super) fn fold_view(module: &mut Module, op: Op) -> Option<Folded> {
         return Some(Folded::Value(source));
     }
     let ty = module.ty(module[op].results[0]);
-    if let (None, Some(bits), Some(shape)) =
-        (fill, module.as_constant(source).and_then(Constant::as_splat), ty.static_shape())
-    {
+    if let (None, Some(bits), Some(shape)) = (fill, module.splat_bits(source), ty.static_shape()) {
         return Some(Folded::Constants(vec![Constant::Elements(Elements::splat(ty.element(), shape, bits))]));
     }
     let producer = &module[module.producer(source)?];

@@ -293,4 +293,14 @@ impl Module {
         }
         copy
     }
+
+    /// Copies the body of `op` to `position`, as if it were called with `arguments`. Returns what it yields.
+    pub(crate) fn inline_body(&mut self, op: Op, arguments: &[Value], position: Position) -> Values {
+        let body = self.body(op);
+        let mut mapping = self[body].arguments.iter().copied().zip(arguments.iter().copied()).collect();
+        for op in self.ops(body).filter(|&op| !self[op].kind.is_terminator()).collect::<Vec<_>>() {
+            self.copy_op(op, position, &mut mapping);
+        }
+        self.yielded(body).iter().map(|value| mapping[value]).collect()
+    }
 }

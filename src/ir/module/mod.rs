@@ -4,6 +4,7 @@
 //! constant time for each operand that it touches.
 
 mod edit;
+mod queries;
 
 use std::ops::Index;
 
@@ -164,7 +165,7 @@ impl Module {
         let (mut found, mut pending) = (Vec::new(), vec![root]);
         while let Some(op) = pending.pop() {
             found.push(op);
-            for &block in self[op].regions.iter().flat_map(|&region| &self[region].blocks).rev() {
+            for block in self.blocks(op).rev() {
                 pending.extend(std::iter::successors(self[block].last, |&op| self[op].previous));
             }
         }

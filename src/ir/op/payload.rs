@@ -44,6 +44,12 @@ impl Function {
         let types = |ports: &[Port]| ports.iter().map(|port| port.ty.clone()).collect();
         Signature { arguments: types(&self.arguments), results: types(&self.results) }
     }
+
+    /// The same function, with what `convert` makes of each port's type.
+    pub(crate) fn map_types(&self, convert: impl Fn(&Type) -> Type) -> Self {
+        let ports = |ports: &[Port]| ports.iter().map(|port| Port { ty: convert(&port.ty), ..port.clone() }).collect();
+        Self { name: self.name.clone(), arguments: ports(&self.arguments), results: ports(&self.results) }
+    }
 }
 
 /// An argument or a result of a function.

@@ -40,8 +40,8 @@ impl Verifier<'_> {
             OpKind::If => site.takes(&[BOOL]).and_then(|()| {
                 let has_else = !module[module[op].regions[1]].blocks.is_empty();
                 ensure(has_else || results.is_empty(), || "it has results, so it needs an else".to_owned())?;
-                let mut blocks = module[op].regions.iter().flat_map(|&region| &module[region].blocks);
-                blocks.try_for_each(|&block| self.block_takes(block, &[]))
+                let mut blocks = module.blocks(op);
+                blocks.try_for_each(|block| self.block_takes(block, &[]))
             }),
             OpKind::While => passes(operands, &self.argument_types(module.body(op)), "its operands"),
             OpKind::DispatchRegion => {

@@ -262,7 +262,7 @@ impl<'m> Verifier<'m> {
 
     /// The `index` constant that is operand `position` of `op`, if it is one.
     fn constant_operand(&self, op: Op, position: usize) -> Option<u64> {
-        self.module.as_constant(*self.module[op].operands.get(position)?)?.as_splat()
+        self.module.splat_bits(*self.module[op].operands.get(position)?)
     }
 }
 

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Kernel, Source};
 use crate::ir::expr::linearize;
-use crate::ir::{Constant, Expr, Op, OpKind, ScalarOp, Type, Value, View};
+use crate::ir::{Expr, Op, OpKind, ScalarOp, Type, Value, View};
 
 /// The position of an element in a tensor.
 pub(in crate::lower_to_wgsl) type Index = Vec<Expr>;
@@ -105,7 +105,7 @@ impl Kernel<'_> {
             OpKind::Concat(axis) => self.concat(axis, &operands, indices),
             OpKind::Generate(_) => indices.iter().map(|index| self.generate(op, index)).collect(),
             // Region checks have left nothing else but splat constants.
-            _ => splat(self, self.module.as_constant(value).and_then(Constant::as_splat).unwrap_or(0)),
+            _ => splat(self, self.module.splat_bits(value).unwrap_or(0)),
         }
     }
 

@@ -112,7 +112,7 @@ impl Kernel<'_> {
     /// Whether all the conditions are true.
     pub fn all(&mut self, conditions: impl IntoIterator<Item = Value>) -> Value {
         let mut conditions: Vec<_> =
-            conditions.into_iter().filter(|&condition| self.known_bits(condition) != Some(1)).collect();
+            conditions.into_iter().filter(|&condition| self.module.splat_bits(condition) != Some(1)).collect();
         conditions.sort_by_key(|&condition| self.depth(condition));
         let all = conditions.into_iter().reduce(|all, condition| self.scalar(ScalarOp::AndI, &[all, condition]));
         all.unwrap_or_else(|| self.constant(ScalarType::I1, 1))
@@ -132,7 +132,7 @@ impl Kernel<'_> {
     pub fn clamp_value(&mut self, index: Value, extent: &Expr) -> Expr {
         let last = self.index(&(extent.greater(1) - 1));
         let clamped = self.scalar(ScalarOp::MinUI, &[index, last]);
-        self.known_bits(clamped).map_or_else(|| Self::var(clamped, extent), |known| (known as i64).into())
+        self.module.splat_bits(clamped).map_or_else(|| Self::var(clamped, extent), |known| (known as i64).into())
     }
 
     /// Runs `body` if `index` is in `0..extent`, and gives it `index` in a form that says so.

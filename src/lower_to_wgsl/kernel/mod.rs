@@ -17,8 +17,8 @@ pub(super) use fused::{Computed, Index, LARGEST_INDEX};
 pub(super) use memory::Source;
 
 use crate::ir::{
-    Axis, Block, Builder, Constant, Expr, Location, Module, Op, OpKind, Position, ScalarClass, ScalarOp, ScalarType,
-    Type, Value, Values,
+    Axis, Block, Builder, Expr, Location, Module, Op, OpKind, Position, ScalarClass, ScalarOp, ScalarType, Type, Value,
+    Values,
 };
 
 /// A kernel's body, being built.
@@ -135,10 +135,6 @@ impl<'m> Kernel<'m> {
     /// An `f32` constant.
     pub fn number(&mut self, number: f64) -> Value {
         self.builder(0).number(ScalarType::F32, number)
-    }
-
-    fn known_bits(&self, value: Value) -> Option<u64> {
-        self.module.as_constant(value).and_then(Constant::as_splat)
     }
 
     /// `a + b`, of floats or of integers.
@@ -279,7 +275,7 @@ impl<'m> Kernel<'m> {
 
     /// Runs `body` if `condition` is true.
     pub fn when(&mut self, condition: Value, body: impl FnOnce(&mut Self)) {
-        match self.known_bits(condition) {
+        match self.module.splat_bits(condition) {
             Some(0) => {}
             Some(_) => body(self),
             None => {
@@ -300,7 +296,7 @@ impl<'m> Kernel<'m> {
         types: Vec<Type>,
         mut branch: impl FnMut(&mut Self, bool) -> Vec<Value>,
     ) -> Vec<Value> {
-        if let Some(bits) = self.known_bits(condition) {
+        if let Some(bits) = self.module.splat_bits(condition) {
             return branch(self, bits != 0);
         }
         let op = self.push(OpKind::If, &[condition], types);

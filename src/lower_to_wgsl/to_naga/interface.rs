@@ -98,7 +98,6 @@ impl Translator<'_> {
         Ok(())
     }
 
-    /// Whether a status word fits beside the storage buffers of `memrefs`.
     /// Whether the outputs must be paged, and can be: running the kernel again changes nothing unless it reads them.
     fn pages_outputs(&self, memrefs: &[Value], asserts: bool) -> bool {
         let needed = memrefs.iter().map(|&memref| self.pieces(memref)).sum::<u64>() + u64::from(asserts);

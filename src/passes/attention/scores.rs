@@ -128,7 +128,7 @@ impl Scores {
         let taken = [self.products.read.value].into_iter().chain(self.reads().map(|read| read.value));
         let types: Vec<Type> = taken.map(|tensor| b.ty(tensor).element().into()).collect();
         let score = |b: &mut Builder<'_>, arguments: &[Value]| {
-            Ok([compute(b, &self.term, arguments[0], &mut &arguments[1..])].into_iter().collect())
+            Ok([compute(b, &self.term, arguments[0], &mut &arguments[1..])].into())
         };
         b.add_body(attention, types, OpKind::Yield, score).map(drop)
     }

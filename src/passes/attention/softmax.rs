@@ -2,7 +2,7 @@
 
 use super::{Read, Search};
 use crate::ir::expr::identity_index;
-use crate::ir::{Constant, OpKind, ScalarOp, ScalarType, Unweighted, Value, Values};
+use crate::ir::{OpKind, ScalarOp, ScalarType, Unweighted, Value, Values};
 
 impl Search<'_> {
     /// The scores of which `weights` are the softmax, and what a query gets if they have none.
@@ -60,7 +60,7 @@ impl Search<'_> {
             Some((OpKind::View(_), &[source])) => source,
             _ => value,
         };
-        self.module.as_constant(source).and_then(Constant::as_splat) == Some(0)
+        self.module.splat_bits(source) == Some(0)
     }
 
     /// Whether each element of `value` is the reduction of its row of `rows` along `axis`, by one of `combiners`.

@@ -5,7 +5,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use crate::ir::{Block, Module, Op, OpKind, Position, Rewriter, Value, Values};
 
 pub(super) fn constant_operand(module: &Module, op: Op, position: usize) -> Option<u64> {
-    module.as_constant(module[op].operands[position])?.as_splat()
+    module.splat_bits(module[op].operands[position])
 }
 
 /// The one way that a conditional branch can go, if there is only one.

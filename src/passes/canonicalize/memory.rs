@@ -1,6 +1,6 @@
 //! The canonical form of an allocation.
 
-use crate::ir::{Builder, Constant, Op, OpKind, Rewriter, Values};
+use crate::ir::{Builder, Op, OpKind, Rewriter, Values};
 
 /// Erases an allocation that is only released, and moves another's constant sizes into its type.
 pub(super) fn simplify_alloc(rewriter: &mut Rewriter<'_>, op: Op) {
@@ -15,7 +15,7 @@ pub(super) fn simplify_alloc(rewriter: &mut Rewriter<'_>, op: Op) {
     let ty = module.ty(buffer).clone();
     let (mut shape, mut operands, mut kept) = (ty.shape().to_vec(), module[op].operands.iter(), Values::new());
     for (size, &operand) in shape.iter_mut().filter(|size| size.as_constant().is_none()).zip(&mut operands) {
-        match module.as_constant(operand).and_then(Constant::as_splat).map(i64::try_from) {
+        match module.splat_bits(operand).map(i64::try_from) {
             Some(Ok(known)) => *size = known.into(),
             _ => kept.push(operand),
         }

@@ -15,7 +15,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 pub use placement::Loops;
 
 use crate::Target;
-use crate::ir::{Block, Constant, Module, Op, OpKind, ScalarOp, Value, Values};
+use crate::ir::{Block, Module, Op, OpKind, ScalarOp, Value, Values};
 
 /// The most ops in one group, which bounds the size of a kernel and the depth of recursion over it.
 const LARGEST_GROUP: usize = 128;
@@ -122,7 +122,7 @@ pub(super) fn sources(module: &Module, value: Value, stored: impl Fn(Value) -> b
 }
 
 fn is_splat(module: &Module, value: Value) -> bool {
-    module.as_constant(value).and_then(Constant::as_splat).is_some()
+    module.splat_bits(value).is_some()
 }
 
 impl Plan<'_> {

@@ -7,32 +7,17 @@ use super::sizes::{self, Sizes};
 use crate::Result;
 use crate::ir::expr::Symbol;
 use crate::ir::{
-    Block, Builder, Container, EntryRef, Function, IntPredicate, MemorySpace, Module, Op, OpKind, Port, Position,
-    ScalarType, Signature, Type, Value, Values,
+    Block, Builder, Container, EntryRef, IntPredicate, MemorySpace, Module, Op, OpKind, Position, ScalarType, Type,
+    Value, Values,
 };
 
 /// The type that stands for `ty` once tensors are buffers.
-fn buffer_type(ty: &Type) -> Type {
+pub fn buffer_type(ty: &Type) -> Type {
     match ty {
         Type::Unranked(Container::Tensor, element) => Type::Unranked(Container::MemRef(MemorySpace::Device), *element),
-        Type::Function(signature) => {
-            let [arguments, results] =
-                [&signature.arguments, &signature.results].map(|types| types.iter().map(buffer_type).collect());
-            Type::Function(Signature { arguments, results }.into())
-        }
+        Type::Function(signature) => Type::Function(signature.map_types(buffer_type).into()),
         _ if ty.is_tensor() => Type::memref(ty.shape(), ty.element(), MemorySpace::Device),
         _ => ty.clone(),
-    }
-}
-
-/// The same function on buffers.
-pub fn signature(function: &Function) -> Function {
-    let convert =
-        |ports: &[Port]| ports.iter().map(|port| Port { ty: buffer_type(&port.ty), ..port.clone() }).collect();
-    Function {
-        name: function.name.clone(),
-        arguments: convert(&function.arguments),
-        results: convert(&function.results),
     }
 }
 
@@ -97,9 +82,7 @@ impl Converter<'_> {
 
     /// The first place from `op` on that is past the constants, which new ops may read.
     fn after_constants(&self, op: Option<Op>, block: Block) -> Position {
-        let mut ops = std::iter::successors(op, |&op| self.module.next(op));
-        ops.find(|&op| !matches!(self.module[op].kind, OpKind::Constant(_)))
-            .map_or(Position::End(block), Position::Before)
+        self.module.past_constants(op).map_or(Position::End(block), Position::Before)
     }
 
     /// Makes buffers of those `values` that are tensors, and binds the symbols that are new in their types.
@@ -180,12 +163,8 @@ impl Converter<'_> {
         let owner = if on_buffers == OpKind::MemRefCast { Owner::Operand } else { Owner::Function };
         self.module.set_operands(op, &operands);
         self.module.set_kind(op, on_buffers);
-        for region in self.module[op].regions.clone() {
-            self.module[region]
-                .blocks
-                .clone()
-                .into_iter()
-                .try_for_each(|block| self.block(block, &mut sizes.clone()))?;
+        for block in Vec::from_iter(self.module.blocks(op)) {
+            self.block(block, &mut sizes.clone())?;
         }
         let Some(next) = self.module.next(op) else { return Ok(()) };
         let unproved = self.module[op].regions.is_empty().then_some(op);

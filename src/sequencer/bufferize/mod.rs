@@ -15,7 +15,7 @@ use crate::ir::{Module, OpKind};
 pub fn bufferize(module: &mut Module) -> Result<()> {
     for function in module.ops(module.top()).collect::<Vec<_>>() {
         let OpKind::Func(signature) = &module[function].kind else { continue };
-        let signature = convert::signature(signature);
+        let signature = signature.map_types(convert::buffer_type);
         if let Some(&region) = module[function].regions.first().filter(|&&region| !module[region].blocks.is_empty()) {
             let mut owners = convert::body(module, function)?;
             branches::flatten(module, region, &mut owners)?;

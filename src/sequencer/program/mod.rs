@@ -1,6 +1,5 @@
 //! The flat host program: instructions over numbered registers, with its kernels and its constants on the device.
 
-mod fingerprint;
 mod flatten;
 mod kernel;
 mod residents;

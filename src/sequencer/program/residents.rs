@@ -4,12 +4,11 @@ use std::sync::{Arc, Mutex, Weak};
 
 use rustc_hash::FxHashMap;
 
-use super::fingerprint::Fingerprint;
 use super::kernel::Kernel;
 use crate::Result;
 use crate::hal::{Buffer, Device, lock};
 use crate::ir::eval::Evaluator;
-use crate::ir::{Module, Op, Value};
+use crate::ir::{Fingerprint, Module, Op, Value};
 use crate::sequencer::host::LARGEST_BUFFER;
 
 /// What programs have put on a device. Each thing lives for as long as some program uses it.
@@ -41,7 +40,7 @@ impl Residents {
     }
 
     pub(super) fn kernel(&self, module: &Arc<Module>, entry: Op) -> Result<Arc<Kernel>> {
-        self.kernels.get_or_make(Fingerprint::of_entry(module, entry), || Ok(Kernel::new(module.clone(), entry)))
+        self.kernels.get_or_make(Fingerprint::of_op(module, entry), || Ok(Kernel::new(module.clone(), entry)))
     }
 
     /// The buffer of the `seq.constant` `op`.

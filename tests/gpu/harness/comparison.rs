@@ -159,7 +159,7 @@ fn named<'a>(model: &'a Model, inputs: &'a [Tensor]) -> impl Iterator<Item = (&'
 
 fn translate(model: &Model, target: &Target) -> Result<()> {
     if let Some(module) = general_kernels(model, target)? {
-        for entry in module.all_ops().into_iter().filter(|&op| matches!(module[op].kind, OpKind::Entry(_))) {
+        for entry in module.entries() {
             check_translations(&to_naga(&module, entry, target)?);
         }
     }

@@ -4,7 +4,6 @@
 
 use std::path::Path;
 
-use gridloom::ir::OpKind;
 use gridloom::lower_to_wgsl::to_naga;
 use gridloom::{Model, Options, Phase, Target};
 use proptest::prelude::*;
@@ -159,8 +158,7 @@ fn load_case(folder: &Path) -> Option<ModelProto> {
 fn compile(model: &Model) -> gridloom::Result<()> {
     let target = Target::baseline();
     let compiled = model.compile(&target, Phase::Sequencer, &Options::default())?;
-    let mut entries = compiled.all_ops().into_iter().filter(|&op| matches!(compiled[op].kind, OpKind::Entry(_)));
-    entries.try_for_each(|entry| to_naga(&compiled, entry, &target).map(drop))
+    compiled.entries().try_for_each(|entry| to_naga(&compiled, entry, &target).map(drop))
 }
 
 #[test]

@@ -28,8 +28,7 @@ pub struct Probes<'m> {
 
 impl<'m> Probes<'m> {
     pub fn of(module: &'m Module) -> Self {
-        let main = module.lookup(module.top(), "main");
-        let main = main.filter(|&main| module[module[main].regions[0]].blocks.len() == 1);
+        let main = module.main().map(|(main, _)| main).filter(|&main| module.blocks(main).count() == 1);
         let ops: Vec<Op> = main.iter().flat_map(|&main| module.ops(module.body(main))).collect();
         let mut by_node = HashMap::<&Location, Vec<Op>>::new();
         ops.iter().for_each(|&op| by_node.entry(&module[op].location).or_default().extend(module.walk(op)));

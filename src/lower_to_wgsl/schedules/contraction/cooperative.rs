@@ -158,7 +158,7 @@ impl Cooperative {
 
 /// Whether `f16` holds every element of `value` exactly.
 fn is_half(module: &Module, value: Value) -> bool {
-    let is_zero = || module.as_constant(value).and_then(|constant| constant.as_splat()) == Some(0);
+    let is_zero = || module.splat_bits(value) == Some(0);
     match module.producer(value).map(|op| (&module[op].kind, &module[op].operands)) {
         _ if module.ty(value).element() == ScalarType::F16 || is_zero() => true,
         Some((OpKind::View(_) | OpKind::Concat(_) | OpKind::Scalar(ScalarOp::ExtF), operands)) => {

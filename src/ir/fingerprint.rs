@@ -1,8 +1,8 @@
-//! Tells equal kernels and equal constant expressions, in one module or in several.
+//! Tells equal kernels, dispatch regions and constant expressions, in one module or in several.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use crate::ir::{EntryPoint, Module, Op, OpKind, Type, Value};
+use super::{EntryPoint, Module, Op, OpKind, Type, Value};
 
 /// Some ops, without their names, ids and locations.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -19,23 +19,14 @@ enum Token {
 }
 
 impl Fingerprint {
-    /// That of a kernel.
-    pub fn of_entry(module: &Module, entry: Op) -> Self {
-        Self::of_ops(module, &[entry], None)
+    /// That of an op and all that is nested in it.
+    pub fn of_op(module: &Module, op: Op) -> Self {
+        Self::of_ops(module, &[op], None)
     }
 
     /// That of a value that depends only on constants.
     pub fn of_constant(module: &Module, value: Value) -> Self {
-        let (mut order, mut seen) = (Vec::new(), FxHashSet::default());
-        let mut path: Vec<_> = module.producer(value).into_iter().collect();
-        while let Some(&op) = path.last() {
-            let mut producers = module[op].operands.iter().filter_map(|&operand| module.producer(operand));
-            match producers.find(|&producer| seen.insert(producer)) {
-                Some(producer) => path.push(producer),
-                None => order.extend(path.pop()),
-            }
-        }
-        Self::of_ops(module, &order, Some(value))
+        Self::of_ops(module, &module.ops_behind(value), Some(value))
     }
 
     fn of_ops(module: &Module, roots: &[Op], result: Option<Value>) -> Self {
@@ -49,9 +40,8 @@ impl Fingerprint {
                 kind => kind.clone(),
             }));
             tokens.extend(data.operands.iter().map(|operand| Token::Use(numbers.get(operand).copied())));
-            let blocks = data.regions.iter().flat_map(|&region| &module[region].blocks);
-            tokens.extend(blocks.clone().map(|&block| Token::Block(module.ops(block).count())));
-            for &value in data.results.iter().chain(blocks.flat_map(|&block| &module[block].arguments)) {
+            tokens.extend(module.blocks(op).map(|block| Token::Block(module.ops(block).count())));
+            for value in module.defined_by(op) {
                 numbers.insert(value, numbers.len());
                 tokens.push(Token::Definition(module.ty(value).clone()));
             }
