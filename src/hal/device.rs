@@ -11,7 +11,7 @@ use wgpu::{ErrorFilter, PollType};
 use super::image::ImagePipelines;
 use super::pipeline_cache::PipelineCache;
 use super::transfer::BytePipelines;
-use super::{DiskCache, Verdicts, adapter};
+use super::{DiskCache, Verdicts, capabilities};
 use crate::{Error, Precision, Result, Target, TargetChoice, Winners};
 
 /// A device, and the target that is compiled for on it.
@@ -34,7 +34,7 @@ pub struct Device {
 impl Device {
     pub fn new(raw: wgpu::Device, queue: wgpu::Queue, choice: TargetChoice) -> Self {
         let disk = DiskCache::new(DiskCache::default_folder(), &raw.adapter_info());
-        let target = Target { winners: Verdicts::read(&disk).winners(), ..adapter::target(&raw, choice) };
+        let target = Target { winners: Verdicts::read(&disk).winners(), ..capabilities::target(&raw, choice) };
         Self {
             winners: target.winners.clone().into(),
             has_sound_matrices: OnceLock::new(),

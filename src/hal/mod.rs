@@ -5,6 +5,7 @@
 mod adapter;
 mod bind_groups;
 mod buffer;
+mod capabilities;
 mod commands;
 mod device;
 mod disk_cache;

@@ -2,6 +2,7 @@
 
 mod choices;
 mod cost;
+mod dispatch_site;
 mod entry;
 mod kernel;
 mod kernels;

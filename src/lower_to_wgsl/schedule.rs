@@ -3,12 +3,12 @@
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::entry::Entry;
+use super::dispatch_site::DispatchSite;
 use super::kernels::{Draft, Executable, Kernels};
 use super::key::Key;
 use super::packing::Packed;
 use super::siblings;
-use crate::ir::{Builder, IntPredicate, Location, Module, Op, OpKind, Relation, ScalarOp, Type, Value, Values};
+use crate::ir::{Builder, Module, Op, OpKind, Value, Values};
 use crate::{Result, Target};
 
 /// The kernels that have been built, and who runs them.
@@ -118,8 +118,8 @@ impl Scheduler<'_> {
         let (location, types) = (self.module.fused_location(&group), self.module.types(&results));
         let (kernels, mut b) = (&self.built[position].0, Builder { location, ..Builder::before(self.module, first) });
         inputs.extend(scalars);
-        let launch = Launch { inputs: &inputs, types: &types, target: self.target };
-        let mut results = &launch.choose(&mut b, kernels, 0)?[..];
+        let site = DispatchSite { inputs: &inputs, types: &types, target: self.target };
+        let mut results = &site.choose(&mut b, kernels, 0)?[..];
         for op in group {
             let own = results.split_off(..self.module[op].results.len()).unwrap_or_default();
             self.module.replace_op(op, own);
@@ -151,44 +151,4 @@ fn unpacked_arguments(module: &Module, op: Op) -> Vec<usize> {
         |argument: Value| module.uses(argument).iter().all(|used| matches!(module[used.op].kind, OpKind::Generate(_)));
     let arguments = module[body].arguments.iter().enumerate();
     arguments.filter(|&(_, &argument)| !packs || is_table(argument)).map(|(position, _)| position).collect()
-}
-
-/// What all the kernels that may run at one place take and give.
-struct Launch<'a> {
-    inputs: &'a [Value],
-    types: &'a [Type],
-    target: &'a Target,
-}
-
-impl Launch<'_> {
-    /// Adds a dispatch of whichever kernel suits the sizes, from the one at position `first` on.
-    fn choose(&self, b: &mut Builder<'_>, kernels: &Kernels, first: usize) -> Result<Values> {
-        let Some((size, most)) = kernels.conditions.get(first) else {
-            return self.dispatch(b, &kernels.entries[first]);
-        };
-        let operands = [b.size(size), b.index(*most)];
-        let suits = b.scalar(ScalarOp::CmpI(IntPredicate::Sle), &operands)?;
-        let choice = b.push(OpKind::If, &[suits], self.types.to_vec());
-        b.add_body(choice, [], OpKind::ScfYield, |b, _| self.dispatch(b, &kernels.entries[first]))?;
-        b.add_body(choice, [], OpKind::ScfYield, |b, _| self.choose(b, kernels, first + 1))?;
-        Ok(b.module[choice].results.clone())
-    }
-
-    fn dispatch(&self, b: &mut Builder<'_>, entry: &Entry) -> Result<Values> {
-        if let Some(budget) = self.target.loop_budget {
-            let message = || {
-                format!(
-                    "this driver stops a kernel after {budget} loop iterations, and this one needs more; use a newer driver"
-                )
-            };
-            let place: Location = b.location.clone();
-            b.require(&entry.iterations, Relation::AtMost, &i64::from(budget).into(), message)
-                .map_err(|_| place.limit(message()))?;
-        }
-        let mut operands = vec![b.size(&entry.workload), b.index(1), b.index(1)];
-        operands.extend(self.inputs);
-        operands.extend(entry.parameters.iter().map(|size| b.size(size)));
-        let dispatch = b.push(OpKind::Dispatch(entry.name.clone()), &operands, self.types.to_vec());
-        Ok(b.module[dispatch].results.clone())
-    }
 }

@@ -10,11 +10,9 @@ mod dispatch;
 mod fusion;
 mod inline;
 mod layouts;
-mod long_rows;
 mod name_sizes;
 mod narrow;
 mod split;
-mod wide_weights;
 mod winograd;
 
 pub(crate) use caches::{Cache, store_caches};
@@ -23,8 +21,8 @@ pub use cse::cse;
 pub(crate) use dispatch::form_dispatches;
 pub(crate) use fusion::{Loops, binding_budget, bindings_of};
 pub use inline::{drop_unreached_functions, inline};
-pub(crate) use long_rows::longest_sort;
 pub use name_sizes::name_sizes;
+pub(crate) use split::longest_sort;
 
 use crate::Result;
 use crate::ir::Module;

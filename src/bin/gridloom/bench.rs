@@ -7,8 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use gridloom::Model;
 
-use crate::common::median_ms;
 use crate::invent::TrialArgs;
+use crate::text::median_ms;
 use crate::{progress, text};
 
 /// Without `--runs`, it runs at least this often and for at least this long.

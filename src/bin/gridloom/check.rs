@@ -8,7 +8,7 @@ use gridloom::ir::Elements;
 use gridloom::{DType, Gpu, Model, Tensor, read_tensors};
 use serde_json::json;
 
-use crate::common::GpuArgs;
+use crate::arguments::GpuArgs;
 use crate::{progress, text};
 
 #[derive(clap::Args)]

@@ -8,7 +8,7 @@ use gridloom::ir::Module;
 use gridloom::lower_to_wgsl::to_naga;
 use gridloom::{Model, Phase, Target, write_file};
 
-use crate::common::{ModelArgs, TargetArg};
+use crate::arguments::{ModelArgs, TargetArg};
 use crate::{dot, progress};
 
 #[derive(clap::Args)]

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use gridloom::ir::{Elements, ScalarType};
 use gridloom::{Dim, Tensor, TensorInfo};
 
-use crate::common::ModelArgs;
+use crate::arguments::ModelArgs;
 use crate::inputs::Inputs;
 use crate::text;
 

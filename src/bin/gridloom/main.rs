@@ -1,8 +1,8 @@
 //! The `gridloom` command.
 
+mod arguments;
 mod bench;
 mod check;
-mod common;
 mod compile;
 mod devices;
 mod dot;

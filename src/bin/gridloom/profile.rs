@@ -9,8 +9,8 @@ use gridloom::{DispatchTime, Model, write_file};
 use indicatif::ProgressIterator;
 use serde_json::{Value, json};
 
-use crate::common::median_ms;
 use crate::invent::TrialArgs;
+use crate::text::median_ms;
 use crate::{progress, text};
 
 #[derive(clap::Args)]

@@ -8,7 +8,7 @@ use gridloom::ir::Elements;
 use gridloom::{Model, Outputs, Tensor, TensorInfo, write_tensors};
 use serde_json::{Value, json};
 
-use crate::common::ModelArgs;
+use crate::arguments::ModelArgs;
 use crate::{pictures, progress, text};
 
 /// How many elements of each output are shown.

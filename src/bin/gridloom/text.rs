@@ -1,5 +1,7 @@
 //! Numbers and names, as the reports show them.
 
+use std::time::Duration;
+
 use gridloom::DType;
 use gridloom::ir::ScalarType;
 use serde_json::Value;
@@ -40,4 +42,10 @@ pub fn bytes(count: u64) -> String {
 /// Names from a model, with commas between them. Escaping keeps them from steering the terminal.
 pub fn names(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
     names.into_iter().map(|name| name.as_ref().escape_debug().to_string()).collect::<Vec<_>>().join(", ")
+}
+
+/// The middle of at least one time, in milliseconds.
+pub fn median_ms(mut times: Vec<Duration>) -> f64 {
+    times.sort();
+    (times[(times.len() - 1) / 2] + times[times.len() / 2]).as_secs_f64() * 500.0
 }

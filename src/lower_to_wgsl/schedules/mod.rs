@@ -4,6 +4,7 @@
 //! invocations as one SIMD vector: a load whose address is the same in all eight is cheap, any other is a gather that
 //! costs about ten times as much, and so does every store.
 
+mod access;
 mod attention;
 mod contraction;
 mod cooperate;

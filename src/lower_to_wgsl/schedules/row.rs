@@ -4,6 +4,7 @@
 //! an element for each of the row's. A short row is written out, and so stays in registers from pass to pass.
 //! Where neighbouring rows are close in memory, as a pool's windows are, one invocation takes several and shares their loads.
 
+use super::access::Access;
 use super::cooperate::{Team, combine_workgroup, lane_combiner};
 use super::{
     Launch, Schedule, independent_workgroup_size, plain_workgroup_size, power_of_two_above, power_of_two_below,
@@ -13,7 +14,7 @@ use crate::ir::expr::{delinearize, element_count, identity_index};
 use crate::ir::{Expr, Module, OpKind, Value};
 use crate::lower_to_wgsl::choices::Choices;
 use crate::lower_to_wgsl::kernel::{Computed, Index, Kernel};
-use crate::lower_to_wgsl::region::{Access, Region, RegionResult};
+use crate::lower_to_wgsl::region::{Region, RegionResult};
 use crate::{DeviceClass, Target};
 
 /// The most elements of a row that an invocation keeps in registers.

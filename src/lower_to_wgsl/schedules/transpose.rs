@@ -3,11 +3,12 @@
 //! An invocation takes a small square, which it loads as vectors one way and stores as vectors the other. A workgroup's
 //! squares form a block, so both sides use whole lines of the cache.
 
+use super::access::Access;
 use super::{Launch, Schedule, independent_workgroup_size, power_of_two_above, run_dividing, shape_name, typical};
 use crate::ir::expr::{delinearize, element_count, identity_index};
 use crate::ir::{Expr, Module, OpKind, Value};
 use crate::lower_to_wgsl::kernel::{Computed, Index, Kernel};
-use crate::lower_to_wgsl::region::{Access, Region};
+use crate::lower_to_wgsl::region::Region;
 use crate::{DeviceClass, Target};
 
 /// The elements in a vector.

@@ -4,7 +4,8 @@ use crate::ir::expr::{Atom, delinearize, element_count, identity_index};
 use crate::ir::{Definition, Expr, Module, Op, OpKind, ScalarOp, ScalarType, Value};
 use crate::lower_to_wgsl::kernel::{Computed, Index, Kernel};
 use crate::lower_to_wgsl::packing::{Blocking, steps_together};
-use crate::lower_to_wgsl::region::{Access, Region};
+use crate::lower_to_wgsl::region::Region;
+use crate::lower_to_wgsl::schedules::access::Access;
 use crate::lower_to_wgsl::schedules::{shape_name, typical};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,16 +1,9 @@
-//! Splits the scans and sorts whose rows are too long for one workgroup. Workgroups cannot wait for each other, so each
-//! does a part, and later kernels join the parts.
+//! Sorts a row that is too long for one workgroup.
 
-use super::split::{copy_body, in_parts, longest_sum};
+use super::{from_parts, in_parts};
 use crate::ir::expr::{Symbol, element_count};
-use crate::ir::{
-    Builder, Elements, Expr, IntPredicate, Module, Op, OpKind, Reduction, ScalarOp, ScalarType, Type, Value, Values,
-    View,
-};
-use crate::{DeviceClass, Result, Target};
-
-/// The length of one part of a split scan.
-const SCAN_PART: i64 = 1024;
+use crate::ir::{Builder, Expr, IntPredicate, Module, Op, OpKind, ScalarOp, ScalarType, Type, Value, View};
+use crate::{Result, Target};
 
 /// A merge finds every this many-th element by a search of the whole runs, and the others by a short one from there.
 const MERGE_STRIDE: i64 = 32;
@@ -21,66 +14,6 @@ pub(crate) fn longest_sort(key: ScalarType, target: &Target) -> i64 {
     // An invocation runs about `log(length)^2 / 2` iterations for each of its elements.
     let affordable = target.loop_budget.map_or(u32::MAX, |budget| budget / 128 * target.workgroup_size.min(8));
     1 << fitting.min(affordable).clamp(2, 2048).ilog2()
-}
-
-/// Undoes [`in_parts`].
-fn from_parts(b: &mut Builder<'_>, parts: Value, axis: usize, shape: &[Expr], part: i64) -> Result<Value> {
-    let digits = |at: &Expr| [at.floor_div(part), at.modulo(part)];
-    b.view(parts, View::new(shape, |index| [&index[..axis], &digits(&index[axis]), &index[axis + 1..]].concat()))
-}
-
-/// Scans each part, then the parts' totals, and puts those before the parts. Returns the scan that may still be long.
-pub(super) fn split_scan(module: &mut Module, op: Op, scan: &Reduction, target: &Target) -> Result<Vec<Op>> {
-    let (shape, axis) = (module.ty(module[op].operands[0]).shape().to_vec(), scan.axes[0]);
-    let (length, part) = (&shape[axis], SCAN_PART.min(longest_sum(target)));
-    let rows = element_count(&[&shape[..axis], &shape[axis + 1..]].concat());
-    let has_few_rows = rows.is_at_most(if target.class == DeviceClass::Hardware { 256 } else { 32 });
-    let should_split = match length.as_constant() {
-        Some(length) => length > longest_sum(target) || (has_few_rows && length > 8 * part),
-        None => has_few_rows && !length.is_at_most(8 * part),
-    };
-    if !should_split {
-        return Ok(Vec::new());
-    }
-
-    let (mut b, parts) = (Builder::before(module, op), length.ceil_div(part));
-    let scan_along = |b: &mut Builder<'_>, axis: usize, operands: &[Value]| -> Result<(Op, Values)> {
-        let kind = OpKind::Scan(Reduction { axes: vec![axis], identities: scan.identities.clone() });
-        let level = b.push_checked(kind, operands, None)?;
-        copy_body(b.module, op, level);
-        Ok((level, b.module[level].results.clone()))
-    };
-    let cut = b.module[op].operands.clone().into_iter().zip(&scan.identities);
-    let cut = cut.map(|(operand, &identity)| in_parts(&mut b, operand, axis, [&parts, &part.into()], identity));
-    let cut = cut.collect::<Result<Values>>()?;
-    let (_, within) = scan_along(&mut b, axis + 1, &cut)?;
-
-    let cut_shape = b.shape(cut[0]);
-    let total_before = View::new([&cut_shape[..=axis], &shape[axis + 1..]].concat(), |index| {
-        [&index[..axis], &[&index[axis] - 1, (part - 1).into()], &index[axis + 1..]].concat()
-    });
-    let totals = within.iter().zip(&scan.identities).map(|(&scanned, &identity)| {
-        let fill = b.elements(Elements::splat(b.ty(scanned).element(), [], identity));
-        b.filled_view(scanned, total_before.clone().padded(&cut_shape), fill)
-    });
-    let totals = totals.collect::<Result<Values>>()?;
-    let (across, before) = scan_along(&mut b, axis, &totals)?;
-
-    let spread =
-        View::new(&shape[..], |index| [&index[..axis], &[index[axis].floor_div(part)], &index[axis + 1..]].concat());
-    let mut sides = before.iter().map(|&total| b.view(total, spread.clone())).collect::<Result<Values>>()?;
-    for &scanned in &within {
-        sides.push(from_parts(&mut b, scanned, axis, &shape, part)?);
-    }
-    let results = (0..within.len()).map(|position| {
-        b.generate(&shape[..], b.ty(within[position]).element(), &sides, |b, index, sides| {
-            let elements = sides.iter().map(|&side| b.extract(side, index)).collect::<Result<Values>>()?;
-            Ok(b.module.inline_body(op, &elements, b.position)[position])
-        })
-    });
-    let results = results.collect::<Result<Values>>()?;
-    module.replace_op(op, &results);
-    Ok(parts.as_constant().map(|_| across).into_iter().collect())
 }
 
 /// Sorts blocks, and merges them in a loop of the host that doubles the sorted runs. So the kernels suit any length.

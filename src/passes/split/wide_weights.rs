@@ -3,6 +3,7 @@
 //! A kernel could read them across bindings, but would have to pick one for each load of its innermost loop.
 
 use crate::ir::{Builder, Contraction, Module, Op, Value, Values, View};
+use crate::passes::fusion::sources;
 use crate::{Result, Target};
 
 /// Parts are multiples of this many columns, which is a whole number of any schedule's blocks.
@@ -46,7 +47,7 @@ pub(super) fn split_wide_weights(module: &mut Module, op: Op, loops: &Contractio
 
 /// Whether `value`, of this many bytes, is a constant or a view that does not repeat one.
 fn is_weight(module: &Module, value: Value, bytes: u64) -> bool {
-    match super::fusion::sources(module, value, |_| false)[..] {
+    match sources(module, value, |_| false)[..] {
         [source] => module.as_constant(source).is_some() && module.ty(source).static_bytes() >= Some(bytes),
         _ => false,
     }

@@ -1,7 +1,6 @@
 //! The arguments that several subcommands take.
 
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::Result;
 use gridloom::{Dim, Gpu, GpuOptions, Model, Options, Precision, Session, TargetChoice, TensorInfo, wgpu};
@@ -124,10 +123,4 @@ impl ModelArgs {
 fn parse_dim(text: &str) -> Result<(String, usize), String> {
     let parsed = text.rsplit_once('=').and_then(|(name, size)| Some((name.to_owned(), size.parse().ok()?)));
     parsed.ok_or_else(|| "expected a name and a size, as in batch=4".to_owned())
-}
-
-/// The middle of at least one time, in milliseconds.
-pub fn median_ms(mut times: Vec<Duration>) -> f64 {
-    times.sort();
-    (times[(times.len() - 1) / 2] + times[times.len() / 2]).as_secs_f64() * 500.0
 }
