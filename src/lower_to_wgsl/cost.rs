@@ -32,7 +32,10 @@ fn bytes(module: &Module, tensor: Value, elements: Expr) -> Expr {
 fn operations(module: &Module, op: Op) -> Expr {
     let data = &module[op];
     let on_floats = || {
-        let is_arithmetic = |&op: &Op| matches!(module[op].kind, OpKind::Scalar(scalar) if matches!(scalar.class(), ScalarClass::Float(_)));
+        let is_arithmetic = |&op: &Op| match module[op].kind {
+            OpKind::Scalar(scalar) => matches!(scalar.class(), ScalarClass::Float(_)),
+            _ => false,
+        };
         module.walk(op).into_iter().filter(is_arithmetic).count() as i64
     };
     let shape = |position: usize| module.ty(data.operands[position]).shape();

@@ -191,7 +191,10 @@ fn writers(commands: &[Command]) -> FxHashMap<usize, Vec<usize>> {
 /// of the former, so that the two can share a buffer. This is how a cache grows in place.
 fn drop_carried_bytes(commands: &mut [Command], writers: impl Iterator<Item = usize>, past: usize, kept: u64) -> bool {
     let past = Store::Slot(past);
-    let appends = |&position: &usize| matches!(commands[position], Command::Copy { from, to, .. } if from.store != past && to.offset >= kept);
+    let appends = |&position: &usize| match commands[position] {
+        Command::Copy { from, to, .. } => from.store != past && to.offset >= kept,
+        _ => false,
+    };
     let &[only] = &writers.filter(|position| !appends(position)).collect::<Vec<_>>()[..] else { return false };
     match &mut commands[only] {
         Command::Copy { from: Address { store, offset: 0 }, to: Address { offset: 0, .. }, bytes }

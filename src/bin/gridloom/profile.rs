@@ -84,7 +84,8 @@ pub fn run(Args { runs, sort, trace, json, trial }: Args) -> Result<()> {
         rows.sort_by(|a, b| b.ms.total_cmp(&a.ms));
     }
     if json {
-        let report = json!({ "adapter": adapter, "total_ms": total, "dispatches": Value::from_iter(rows.iter().map(Row::json)) });
+        let dispatches = Value::from_iter(rows.iter().map(Row::json));
+        let report = json!({ "adapter": adapter, "total_ms": total, "dispatches": dispatches });
         return Ok(writeln!(stdout(), "{report}")?);
     }
     print_table(&rows, total)?;
@@ -121,9 +122,9 @@ fn trace_events(rows: &[Row], adapter: &str) -> String {
     // Whole nanoseconds keep a slice from overlapping the next by a rounding error.
     let slices = rows.iter().scan(0.0, |start, row| {
         let (name, length) = (row.dispatch.sources.first().unwrap_or(&row.dispatch.kernel), (row.ms * 1e6).round());
-        let (ts, dur) = (*start / 1e3, length / 1e3);
+        let (ts, dur, args) = (*start / 1e3, length / 1e3, row.json());
         *start += length;
-        Some(json!({ "ph": "X", "pid": 1, "tid": 1, "cat": "dispatch", "name": name, "ts": ts, "dur": dur, "args": row.json() }))
+        Some(json!({ "ph": "X", "pid": 1, "tid": 1, "cat": "dispatch", "name": name, "ts": ts, "dur": dur, "args": args }))
     });
     let labels = [label("process_name", adapter), label("thread_name", "dispatches")];
     let trace = json!({ "traceEvents": labels.into_iter().chain(slices).collect::<Value>() });

@@ -60,8 +60,9 @@ pub fn run(Args { budget, again, json, trial }: Args) -> Result<()> {
     if json {
         let describe = |kernel: &&TunedKernel| {
             json!({
-                "kernel": kernel.name, "share": kernel.share, "default_ms": ms(kernel.default_time), "ms": ms(kernel.time),
-                "winners": kernel.winners, "tried": kernel.tried, "rejected": kernel.rejected, "finished": kernel.is_finished,
+                "kernel": kernel.name, "share": kernel.share,
+                "default_ms": ms(kernel.default_time), "ms": ms(kernel.time), "winners": kernel.winners,
+                "tried": kernel.tried, "rejected": kernel.rejected, "finished": kernel.is_finished,
             })
         };
         let (kernels, file) =

@@ -74,7 +74,8 @@ impl Parser<'_> {
     fn resource(&mut self, element: ScalarType, shape: Vec<usize>) -> Parsed<Elements> {
         let (at, name) = (self.at, self.name()?);
         let Some(bytes) = self.weights(&name, at)? else {
-            return self.fail(at, format!("the resource {name:?} is neither in a resource section nor in a .safetensors file of the same name as this one"));
+            let places = "in a resource section nor in a .safetensors file of the same name as this one";
+            return self.fail(at, format!("the resource {name:?} is neither {places}"));
         };
         let length = bytes.len();
         let elements = Elements::from_resource(element, &shape[..], Resource { name: name.into(), bytes });

@@ -4,7 +4,7 @@
 //! clamps to it. Only what may be negative needs signed division.
 
 use super::Kernel;
-use crate::ir::expr::{Atom, BinaryOp, InRange, Term, common_divisor};
+use crate::ir::expr::{Atom, BinaryOp, InRange, Term, common_divisor, delinearize, element_count};
 use crate::ir::{Expr, IntPredicate, ScalarOp, ScalarType, Type, Value};
 
 impl Kernel<'_> {
@@ -142,6 +142,23 @@ impl Kernel<'_> {
         }
         let (condition, value) = (self.is_in_range(index, extent), self.index(index));
         self.when(condition, |kernel| body(kernel, Self::var(value, extent)));
+    }
+
+    /// Runs `body` for each item in `0..count`: one in each invocation, in workgroups of `size`.
+    pub fn one_each(&mut self, count: &Expr, size: i64, body: impl FnOnce(&mut Self, Expr)) {
+        let invocation = self.workgroup_id(&count.ceil_div(size)) * size + self.local_id(size);
+        self.when_in_range(&invocation, count, body);
+    }
+
+    /// The index at the row-major `position` in `shape`, with each digit [named](Self::named).
+    pub fn named_index(&mut self, position: &Expr, shape: &[Expr]) -> Vec<Expr> {
+        delinearize(position, shape).iter().zip(shape).map(|(digit, size)| self.named(digit, size)).collect()
+    }
+
+    /// The workgroup's index in `grid`.
+    pub fn workgroup_index(&mut self, grid: &[Expr]) -> Vec<Expr> {
+        let workgroup = self.workgroup_id(&element_count(grid));
+        self.named_index(&workgroup, grid)
     }
 }
 

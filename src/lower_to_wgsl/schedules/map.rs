@@ -3,7 +3,9 @@
 //! A run is one vector load and one vector store, and fills whole words of a narrow type. Where rows are not whole runs,
 //! a software rasteriser still keeps each run within a row, since it pays dearly for dividing out each element's index.
 
-use super::{Launch, Schedule, independent_workgroup_size, run_dividing, shape_name, tuned_workgroup_size, typical};
+use super::{
+    Launch, RUN, Schedule, independent_workgroup_size, run_dividing, shape_name, tuned_workgroup_size, typical,
+};
 use crate::ir::expr::{delinearize, element_count};
 use crate::ir::{Expr, Module, OpKind, Value};
 use crate::lower_to_wgsl::choices::Choices;
@@ -11,8 +13,6 @@ use crate::lower_to_wgsl::kernel::{Computed, Kernel};
 use crate::lower_to_wgsl::region::Region;
 use crate::{DeviceClass, Target};
 
-/// The elements in a vector.
-const RUN: i64 = 4;
 /// In a shorter row, too much of a ragged last run would be wasted.
 const SHORTEST_RAGGED_ROW: i64 = 13;
 
@@ -59,9 +59,7 @@ impl Schedule for Map {
         ragged_axis.into_iter().for_each(|axis| padded[axis] = shape[axis].ceil_div(run) * run);
         let count = element_count(&padded);
         let runs = count.floor_div(run);
-        let invocation =
-            kernel.workgroup_id(&runs.ceil_div(workgroup_size)) * workgroup_size + kernel.local_id(workgroup_size);
-        kernel.when_in_range(&invocation, &runs, |kernel, invocation| {
+        kernel.one_each(&runs, workgroup_size, |kernel, invocation| {
             let mut points: Vec<_> = (0..run).map(|lane| delinearize(&(&invocation * run + lane), &padded)).collect();
             if let Some(axis) = ragged_axis {
                 points.iter_mut().for_each(|point| point[axis] = kernel.clamp(&point[axis], &shape[axis]));

@@ -26,6 +26,9 @@ use crate::{DeviceClass, Result, Target};
 /// The lanes of a software rasteriser's SIMD vector.
 const SOFTWARE_LANES: i64 = 8;
 
+/// The elements in a vector load or store.
+const RUN: i64 = 4;
+
 /// How a kernel is dispatched.
 pub(super) struct Launch {
     /// The amount of work.
@@ -101,6 +104,13 @@ fn independent_workgroup_size(target: &Target, invocations: i64) -> i64 {
 fn tuned_workgroup_size(default: i64, target: &Target, choices: Choices<'_>) -> i64 {
     let others = if target.class == DeviceClass::Hardware { [256, 64] } else { [32, SOFTWARE_LANES] };
     choices.choose("workgroup size", default, others.into_iter().filter(|&size| size <= target.workgroup_size.into()))
+}
+
+/// Whether workgroup memory holds the results of the roots twice for each invocation, as teams need to combine them.
+fn has_room_for_teams(module: &Module, region: &Region, target: &Target) -> bool {
+    let results = region.roots.iter().flat_map(|&root| &module[root].results);
+    let bytes: u32 = results.map(|&result| module.ty(result).element().bits().max(32) / 8).sum();
+    2 * i64::from(bytes) * plain_workgroup_size(target) <= target.workgroup_bytes.into()
 }
 
 /// The longest of the usual vector widths, up to `longest`, that provably divides `length`.

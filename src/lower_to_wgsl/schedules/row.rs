@@ -7,8 +7,8 @@
 use super::access::Access;
 use super::cooperate::{Team, combine_workgroup, lane_combiner};
 use super::{
-    Launch, Schedule, independent_workgroup_size, plain_workgroup_size, power_of_two_above, power_of_two_below,
-    run_dividing, shape_name, typical,
+    Launch, RUN, Schedule, has_room_for_teams, independent_workgroup_size, plain_workgroup_size, power_of_two_above,
+    power_of_two_below, run_dividing, shape_name, typical,
 };
 use crate::ir::expr::{delinearize, element_count, identity_index};
 use crate::ir::{Expr, Module, OpKind, Value};
@@ -41,6 +41,23 @@ pub(super) struct Rows {
     fewest_lanes: Option<i64>,
 }
 
+/// How many invocations should share each of `rows` rows of `length`. One that is contiguous is read in runs of `run`.
+fn members_for(rows: i64, length: i64, run: Option<i64>, target: &Target) -> i64 {
+    let workgroup_size = plain_workgroup_size(target);
+    match (target.class, run) {
+        _ if length < HELD_ELEMENTS => 1,
+        // Barriers are dear here, so lanes share a row only when they would otherwise be idle.
+        (DeviceClass::Software, _) => workgroup_size / power_of_two_above(rows).min(workgroup_size),
+        // Enough members for coalesced loads, and more where there are too few rows to fill the device.
+        (DeviceClass::Hardware, Some(run)) => {
+            power_of_two_above(length / 16).max(32).min(power_of_two_below(length / run))
+        }
+        (DeviceClass::Hardware, None) => {
+            power_of_two_below((1 << 14) / rows).min(power_of_two_below(length / 8)).min((workgroup_size / rows).max(8))
+        }
+    }
+}
+
 impl Rows {
     pub fn new(module: &Module, region: &Region, axes: &[usize], target: &Target, choices: Choices<'_>) -> Self {
         let shape = &region.loops.shape;
@@ -55,31 +72,13 @@ impl Rows {
         let access = Access::of(module, module[region.roots[0]].operands[0], identity_index(shape));
         let is_contiguous =
             reduced_shape.iter().rposition(|size| *size != 1).is_some_and(|axis| access.stride(axis, shape.len()) == 1);
-        let run = if is_contiguous { run_dividing(&length, 4) } else { 1 };
+        let run = if is_contiguous { run_dividing(&length, RUN) } else { 1 };
 
         let workgroup_size = plain_workgroup_size(target);
-        let members = match target.class {
-            _ if typical_length < HELD_ELEMENTS => 1,
-            // Barriers are dear here, so lanes share a row only when they would otherwise be idle.
-            DeviceClass::Software => workgroup_size / power_of_two_above(rows).min(workgroup_size),
-            // Enough members for coalesced loads, and more where there are too few rows to fill the device.
-            DeviceClass::Hardware if is_contiguous => {
-                power_of_two_above(typical_length / 16).max(32).min(power_of_two_below(typical_length / run))
-            }
-            DeviceClass::Hardware => power_of_two_below((1 << 14) / rows)
-                .min(power_of_two_below(typical_length / 8))
-                .min((workgroup_size / rows).max(8)),
-        };
+        let members = members_for(rows, typical_length, is_contiguous.then_some(run), target);
         let others = [members * 2, members / 2, members * 4, members / 4].map(|other| other.clamp(1, workgroup_size));
         let members = choices.choose("invocations for a row", members.clamp(1, workgroup_size), others);
-        let partials: u32 = region
-            .roots
-            .iter()
-            .flat_map(|&root| &module[root].results)
-            .map(|&result| module.ty(result).element().bits().max(32) / 8)
-            .sum();
-        let has_room = i64::from(partials) * workgroup_size * 2 <= target.workgroup_bytes.into();
-        let members = if has_room { power_of_two_below(members) } else { 1 };
+        let members = if has_room_for_teams(module, region, target) { power_of_two_below(members) } else { 1 };
         let run = if members == 1 && typical_length > HELD_ELEMENTS { LONE_RUN } else { run };
         // Nothing says which invocations share a subgroup, so it takes a workgroup for each row to use them.
         let fewest_lanes = target.subgroup_sizes.map(|(fewest, _)| i64::from(fewest)).filter(|_| {
@@ -88,14 +87,10 @@ impl Rows {
         });
         let last_axis = row_shape.iter().rposition(|size| *size != 1);
         let fewest_rows = if target.class == DeviceClass::Hardware { 1 << 16 } else { 1 << 9 };
+        let held = if typical_length > HELD_ELEMENTS { LONE_RUN } else { typical_length };
         let abreast = last_axis
             .filter(|&axis| members == 1 && rows >= fewest_rows && access.stride(axis, shape.len()) <= 2)
-            .map_or(1, |axis| {
-                run_dividing(
-                    &row_shape[axis],
-                    (2 * HELD_ELEMENTS / if typical_length > HELD_ELEMENTS { LONE_RUN } else { typical_length }).min(4),
-                )
-            });
+            .map_or(1, |axis| run_dividing(&row_shape[axis], (2 * HELD_ELEMENTS / held).min(RUN)));
         let (members, teams) = match fewest_lanes {
             Some(_) => (members.max(WIDEST_SUBGROUP).min(workgroup_size), 1),
             None if members == 1 => {

@@ -4,16 +4,14 @@
 //! grouping is fixed, so floats round the same way in every run.
 
 use super::{
-    Launch, Schedule, plain_workgroup_size, power_of_two_above, power_of_two_below, run_dividing, shape_name, typical,
+    Launch, RUN, Schedule, has_room_for_teams, plain_workgroup_size, power_of_two_above, power_of_two_below,
+    run_dividing, shape_name, typical,
 };
 use crate::ir::expr::{delinearize, element_count};
 use crate::ir::{Expr, Module, Op, Reduction, ScalarOp, Value};
 use crate::lower_to_wgsl::kernel::{Computed, Index, Kernel};
 use crate::lower_to_wgsl::region::Region;
 use crate::{DeviceClass, Target};
-
-/// The elements that a member of a team takes in one step.
-const RUN: i64 = 4;
 
 pub(super) struct Scan {
     axis: usize,
@@ -30,10 +28,8 @@ impl Scan {
     pub fn new(module: &Module, region: &Region, scan: &Reduction, target: &Target) -> Self {
         let (axis, mut row_shape) = (scan.axes[0], region.loops.shape.clone());
         let length = std::mem::replace(&mut row_shape[axis], 1.into());
-        let results = module[region.roots[0]].results.iter();
-        let bytes: u32 = results.map(|&result| module.ty(result).element().bits().max(32) / 8).sum();
         let workgroup_size = plain_workgroup_size(target);
-        let has_room = 2 * i64::from(bytes) * workgroup_size <= target.workgroup_bytes.into();
+        let has_room = has_room_for_teams(module, region, target);
         // Where many rows are neighbours in memory, an invocation for each has coalesced loads and needs no barrier.
         let is_wide =
             typical(&element_count(&row_shape[axis..])) >= 32 && typical(&element_count(&row_shape)) >= 1 << 12;

@@ -36,9 +36,7 @@ impl Schedule for Scatter {
 
     fn build(&self, kernel: &mut Kernel<'_>, region: &Region, outputs: &[Value]) -> Launch {
         let Self { targets, ref count, workgroup_size } = *self;
-        let invocation =
-            kernel.workgroup_id(&count.ceil_div(workgroup_size)) * workgroup_size + kernel.local_id(workgroup_size);
-        kernel.when_in_range(&invocation, count, |kernel, invocation| {
+        kernel.one_each(count, workgroup_size, |kernel, invocation| {
             let number = kernel.index(&(&invocation + 1));
             let number = kernel.compute(ScalarOp::IndexCastUI.into(), &[number], ScalarType::I32.into());
             let target = kernel.load(targets, &[vec![invocation]], &Computed::default());

@@ -4,7 +4,7 @@
 
 use super::{Launch, Schedule, independent_workgroup_size, shape_name, typical};
 use crate::Target;
-use crate::ir::expr::{delinearize, element_count};
+use crate::ir::expr::element_count;
 use crate::ir::{Expr, Op, ScalarType, Transform, Value};
 use crate::lower_to_wgsl::kernel::{Computed, Index, Kernel};
 use crate::lower_to_wgsl::region::Region;
@@ -59,10 +59,8 @@ impl Schedule for Blocks {
     fn build(&self, kernel: &mut Kernel<'_>, region: &Region, outputs: &[Value]) -> Launch {
         let (operand, result) = (kernel.module[self.root].operands[0], kernel.module[self.root].results[0]);
         let (count, size) = (element_count(&self.grid), self.workgroup_size);
-        let invocation = kernel.workgroup_id(&count.ceil_div(size)) * size + kernel.local_id(size);
-        kernel.when_in_range(&invocation, &count, |kernel, invocation| {
-            let digits = delinearize(&invocation, &self.grid).into_iter().zip(&self.grid);
-            let corner: Index = digits.map(|(digit, size)| kernel.named(&digit, size)).collect();
+        kernel.one_each(&count, size, |kernel, invocation| {
+            let corner = kernel.named_index(&invocation, &self.grid);
             let (element, matrix) = (kernel.module.ty(result).element(), &self.transform.matrix);
             let mut block = kernel.load(operand, &self.block(&corner, matrix[0].len()), &Computed::default());
             for _ in &self.transform.axes {

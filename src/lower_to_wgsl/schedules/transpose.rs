@@ -4,15 +4,13 @@
 //! squares form a block, so both sides use whole lines of the cache.
 
 use super::access::Access;
-use super::{Launch, Schedule, independent_workgroup_size, power_of_two_above, run_dividing, shape_name, typical};
-use crate::ir::expr::{delinearize, element_count, identity_index};
+use super::{Launch, RUN, Schedule, independent_workgroup_size, power_of_two_above, run_dividing, shape_name, typical};
+use crate::ir::expr::{element_count, identity_index};
 use crate::ir::{Expr, Module, OpKind, Value};
 use crate::lower_to_wgsl::kernel::{Computed, Index, Kernel};
 use crate::lower_to_wgsl::region::Region;
 use crate::{DeviceClass, Target};
 
-/// The elements in a vector.
-const RUN: i64 = 4;
 /// The invocations along the results' rows, where the other axis is long enough to take the rest.
 const WRITING_LANES: i64 = 16;
 /// Smaller tensors stay in the cache however they are read.
@@ -69,8 +67,7 @@ impl Schedule for Transpose {
         let mut grid = shape.clone();
         [read, written].iter().for_each(|side| grid[side.axis] = shape[side.axis].ceil_div(side.lanes * side.run));
         let (workgroups, size) = (element_count(&grid), read.lanes * written.lanes);
-        let digits = delinearize(&kernel.workgroup_id(&workgroups), &grid);
-        let corner: Index = digits.iter().zip(&grid).map(|(digit, size)| kernel.named(digit, size)).collect();
+        let corner = kernel.workgroup_index(&grid);
         let local = kernel.local_id(size);
         let first = |side: &Side, lane: Expr| (&corner[side.axis] * side.lanes + lane) * side.run;
         let (first_read, first_written) =

@@ -134,7 +134,8 @@ impl Report<'_> {
                 let [device, reference] = [actual, expected].map(|tensor| text::json(dtype, tensor.bits_at(*worst)));
                 json!({ "index": index(expected.shape(), *worst), "device": device, "reference": reference })
             });
-            json!({ "name": name, "shape": expected.shape(), "wrong_elements": wrong, "largest_error": largest, "worst": worst })
+            let shape = expected.shape();
+            json!({ "name": name, "shape": shape, "wrong_elements": wrong, "largest_error": largest, "worst": worst })
         };
         let outputs = self.model.outputs().iter().zip(&self.outputs);
         let verdict = self.finding.as_ref().map_or("agree", |finding| match finding.cause {

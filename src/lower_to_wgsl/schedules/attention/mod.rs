@@ -9,13 +9,11 @@ use blocks::Blocks;
 use problem::Problem;
 use single::Single;
 
-use super::{Plan, Schedule};
+use super::{Plan, RUN, Schedule};
 use crate::Target;
 use crate::ir::{Module, Op, Unweighted};
 use crate::lower_to_wgsl::choices::Choices;
 
-/// The elements in a vector load.
-const RUN: i64 = 4;
 /// With at most this many queries in a head, each gets a workgroup of its own.
 const FEW_QUERIES: i64 = 4;
 

@@ -1,7 +1,7 @@
 //! An attention's sizes, and how a kernel reads its operands and stores its result.
 
 use super::running::Running;
-use crate::ir::expr::{delinearize, element_count};
+use crate::ir::expr::element_count;
 use crate::ir::{Expr, Module, Op, ScalarOp, ScalarType, Unweighted, Value};
 use crate::lower_to_wgsl::kernel::{Computed, Index, Kernel};
 use crate::lower_to_wgsl::region::Region;
@@ -55,9 +55,7 @@ impl Problem {
     /// The number of workgroups that each take this many queries and columns, and the position of this one.
     pub fn position(&self, kernel: &mut Kernel<'_>, queries: i64, columns: i64) -> (Expr, Position) {
         let grid = [&self.batch[..], &[self.queries.ceil_div(queries), self.columns.ceil_div(columns)]].concat();
-        let workgroups = element_count(&grid);
-        let digits = delinearize(&kernel.workgroup_id(&workgroups), &grid);
-        let mut head: Index = digits.iter().zip(&grid).map(|(digit, size)| kernel.named(digit, size)).collect();
+        let (workgroups, mut head) = (element_count(&grid), kernel.workgroup_index(&grid));
         let blocks = head.split_off(self.batch.len());
         (workgroups, Position { head, first_query: &blocks[0] * queries, first_column: &blocks[1] * columns })
     }

@@ -10,10 +10,8 @@ use crate::ir::{Expr, Module, ScalarOp, ScalarType, Value};
 use crate::lower_to_wgsl::kernel::{Index, Kernel};
 use crate::lower_to_wgsl::packing::Blocking;
 use crate::lower_to_wgsl::region::Region;
-use crate::lower_to_wgsl::schedules::{Launch, power_of_two_above};
+use crate::lower_to_wgsl::schedules::{Launch, RUN, power_of_two_above};
 
-/// The elements in a vector load.
-pub(super) const RUN: i64 = 4;
 /// With fewer rows, columns or steps than this, workgroup memory does not pay.
 const NARROWEST: i64 = 8;
 /// Weights are packed this many abreast, which fills a cache line. Blocks of every size then share one packing.
@@ -149,9 +147,8 @@ impl Product {
         let order = if self.problem.larger_side() == self.edges[0].side { [0, 1] } else { [1, 0] };
         let [outer, inner] = order.map(|edge| self.edges[edge].axis.extent.ceil_div(block.sizes[edge]));
         let grid = [self.batch.extent.clone(), outer, inner];
-        let workgroups = element_count(&grid);
-        let digits = delinearize(&kernel.workgroup_id(&workgroups), &grid);
-        let [batch, row, column] = [0, 1 + order[0], 1 + order[1]].map(|at| kernel.named(&digits[at], &grid[at]));
+        let (workgroups, index) = (element_count(&grid), kernel.workgroup_index(&grid));
+        let [batch, row, column] = [0, 1 + order[0], 1 + order[1]].map(|at| index[at].clone());
         Site { product: self, block, workgroups, corner: [batch, row * block.sizes[0], column * block.sizes[1]] }
     }
 }

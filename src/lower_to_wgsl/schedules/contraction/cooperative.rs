@@ -7,7 +7,7 @@
 //! The workgroup has room for four of the widest subgroups. If the driver picks narrower ones, the others only copy.
 
 use super::ContractionSchedule;
-use super::blocks::{Block, Edge, Product, RUN, Site};
+use super::blocks::{Block, Edge, Product, Site};
 use super::hardware_time::{Expenses, estimate};
 use super::problem::Side;
 use crate::ir::{Expr, MatrixLayout, MatrixRole, Module, OpKind, ScalarOp, ScalarType, Type, Value};
@@ -15,7 +15,7 @@ use crate::lower_to_wgsl::choices::Choices;
 use crate::lower_to_wgsl::kernel::Kernel;
 use crate::lower_to_wgsl::packing::Blocking;
 use crate::lower_to_wgsl::region::Region;
-use crate::lower_to_wgsl::schedules::{Launch, Schedule, power_of_two_above};
+use crate::lower_to_wgsl::schedules::{Launch, RUN, Schedule, power_of_two_above};
 use crate::{MatrixShape, Target};
 
 /// The subgroups along each edge of a block.

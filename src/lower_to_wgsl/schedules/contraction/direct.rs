@@ -16,7 +16,9 @@ use crate::lower_to_wgsl::kernel::{Index, Kernel};
 use crate::lower_to_wgsl::packing::Blocking;
 use crate::lower_to_wgsl::region::Region;
 use crate::lower_to_wgsl::schedules::cooperate::Team;
-use crate::lower_to_wgsl::schedules::{Launch, Schedule, plain_workgroup_size, power_of_two_above, power_of_two_below};
+use crate::lower_to_wgsl::schedules::{
+    Launch, RUN, Schedule, plain_workgroup_size, power_of_two_above, power_of_two_below,
+};
 
 /// How one axis of the result is shared out.
 #[derive(Clone, Debug)]
@@ -54,8 +56,6 @@ impl Direct {
         /// About how many invocations keep a GPU busy.
         const BUSY: i64 = 1 << 15;
         const MOST_TAPS: i64 = 49;
-        /// The results in a vector load.
-        const RUN: i64 = 4;
         let (mut axes, summed) = (problem.merged_axes(), problem.summed());
         // A thin matrix product goes along its wide side.
         if !problem.parallel().any(|index| problem.slides(index)) {

@@ -95,12 +95,16 @@ impl Problem {
             let (value, loops) = (data.operands[side], loops[side].clone());
             let access = Access::of(module, value, loops.iter().map(|&index| vars[index].clone()).collect());
             let speeds = |digit: &Expr| {
-                let speed = |index: usize| vars[index].as_atom().and_then(|var| digit.factor_out(var).0.as_constant()).unwrap_or(0).abs();
-                (0..vars.len()).filter(|&index| digit.uses_var(index as u32)).map(|index| (index, speed(index).max(1))).collect()
+                let factor = |index: usize| digit.factor_out(vars[index].as_atom()?).0.as_constant();
+                let used = (0..vars.len()).filter(|&index| digit.uses_var(index as u32));
+                used.map(|index| (index, factor(index).unwrap_or(0).abs().max(1))).collect()
             };
             let strides = (0..vars.len()).map(|index| access.stride(index, vars.len())).collect();
             let elements = typical(&module.ty(access.tensor).element_count());
-            let is_packed = matches!(module.definition(access.tensor), Definition::Argument(_, argument) if is_constant[argument as usize]);
+            let is_packed = match module.definition(access.tensor) {
+                Definition::Argument(_, argument) => is_constant[argument as usize],
+                Definition::Result(..) => false,
+            };
             let stored = module.ty(access.tensor).element();
             let summed: Vec<Expr> = extents[result_rank..].iter().filter(|extent| **extent != 1).cloned().collect();
             Operand {

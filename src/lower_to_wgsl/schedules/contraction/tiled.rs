@@ -5,7 +5,7 @@
 //! take a part of every slab, and add up their tiles at the end.
 
 use super::ContractionSchedule;
-use super::blocks::{Block, Edge, Product, RUN, Site};
+use super::blocks::{Block, Edge, Product, Site};
 use super::hardware_time::{Expenses, estimate};
 use super::problem::Side;
 use crate::Target;
@@ -14,7 +14,7 @@ use crate::lower_to_wgsl::choices::Choices;
 use crate::lower_to_wgsl::kernel::Kernel;
 use crate::lower_to_wgsl::packing::Blocking;
 use crate::lower_to_wgsl::region::Region;
-use crate::lower_to_wgsl::schedules::{Launch, Schedule, power_of_two_above};
+use crate::lower_to_wgsl::schedules::{Launch, RUN, Schedule, power_of_two_above};
 
 /// The banks of workgroup memory, each of one word.
 const BANKS: i64 = 32;
