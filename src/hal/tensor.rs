@@ -6,6 +6,7 @@ use std::sync::Arc;
 use wgpu::BufferUsages;
 
 use super::{Buffer, Device, Readback, Span};
+use crate::tensor::storable_length;
 use crate::{DType, Error, Result, Tensor};
 
 /// A row-major array that stays on the device, between runs and between models. Clones share the memory.
@@ -24,10 +25,7 @@ pub struct DeviceTensor {
 }
 
 fn byte_count(dtype: DType, shape: &[usize]) -> Result<u64> {
-    let count = shape.iter().fold(1u64, |count, &size| count.saturating_mul(size as u64));
-    if count > 1 << 31 {
-        return Err(Error::Input(format!("a tensor of shape {shape:?} has more than 2^31 elements")));
-    }
+    let count = storable_length(shape.iter().map(|&size| size as u64)).map_err(Error::Input)?;
     Ok((count * dtype.bits() as u64).div_ceil(8))
 }
 

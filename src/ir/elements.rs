@@ -6,7 +6,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 
 use super::{Expr, ScalarType, Type};
-use crate::{Result, Tensor};
+use crate::tensor::storable_length;
+use crate::{Error, Result, Tensor};
 
 /// A row-major array of scalars of static shape. Clones share the data.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -62,6 +63,14 @@ impl Elements {
     pub fn from_bits(element: ScalarType, shape: impl Into<Vec<usize>>, values: impl IntoIterator<Item = u64>) -> Self {
         let shape = shape.into();
         Self::dense(element, pack(values, shape.iter().product(), element.bits()).into(), shape)
+    }
+
+    /// A made-up input: floats in -1..1, or integers that are 0 or 1, which suit an index or a mask.
+    pub fn random(element: ScalarType, shape: Vec<usize>, seed: u64) -> Result<Self> {
+        storable_length(shape.iter().map(|&size| size.max(1) as u64)).map_err(Error::Input)?;
+        let mut random = fastrand::Rng::with_seed(seed);
+        let draw = || if element.is_float() { element.encode(random.f64() * 2.0 - 1.0) } else { random.bool().into() };
+        Ok(Self::from_bits(element, shape, std::iter::repeat_with(draw)))
     }
 
     /// An array over `bytes`, which are laid out as in a buffer. `None` if their number is wrong.
@@ -238,4 +247,16 @@ pub(super) fn unpack(bytes: &[u8], position: usize, width: u32) -> u64 {
         }
     };
     bits.unwrap_or(0)
+}
+
+/// Replaces one element of `width` bits.
+#[inline]
+pub(super) fn store(bytes: &mut [u8], position: usize, width: usize, bits: u64) {
+    let (byte, shift) = (position * width / 8, position * width % 8);
+    if width < 8 {
+        let mask = ((1 << width) - 1) << shift;
+        bytes[byte] = bytes[byte] & !mask | (bits << shift) as u8 & mask;
+    } else {
+        bytes[byte..][..width / 8].copy_from_slice(&bits.to_le_bytes()[..width / 8]);
+    }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::expr::{Expr, Symbol, element_count, static_shape};
 use super::{AffineMap, MatrixRole, ScalarType};
+use crate::tensor::storable_length;
 
 /// Where a memref's data lives.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -204,6 +205,11 @@ impl Type {
     pub fn static_bytes(&self) -> Option<u64> {
         let bits = u64::from(self.element().storage_bits());
         Some(self.static_shape()?.iter().fold(bits, |bits, &size| bits.saturating_mul(size as u64)).div_ceil(8))
+    }
+
+    /// Whether its sizes are known, and give more elements than can be stored.
+    pub(crate) fn is_too_large(&self) -> bool {
+        self.static_shape().is_some_and(|shape| storable_length(shape.iter().map(|&size| size as u64)).is_err())
     }
 
     /// The type of the elements, or the scalar's own. A reference to a function is held as an `index`.

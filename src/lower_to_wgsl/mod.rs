@@ -18,4 +18,6 @@ mod tunable;
 
 pub(crate) use schedule::schedule;
 pub use to_naga::{Shader, ShaderBinding, to_naga};
+// For the tests, which check every candidate.
+#[doc(hidden)]
 pub use tunable::{Tunable, tunables};

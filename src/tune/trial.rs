@@ -1,9 +1,8 @@
 //! One dispatch region as a program of its own, with the model's weights and seeded inputs.
 
-use std::hash::BuildHasher;
 use std::time::Duration;
 
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
 use crate::ir::expr::Symbol;
 use crate::ir::{Builder, Elements, Module, Op, Port, ScalarType, Type, Value};
@@ -38,9 +37,9 @@ impl Trial {
         let size = |symbol| sizes.get(&symbol).map(|&size| size as i64);
         let shape = |ty: &Type| ty.shape().iter().map(|extent| extent.evaluate(&[], &size)?.try_into().ok()).collect();
         let Some(shapes) = types.iter().map(shape).collect::<Option<Vec<Vec<usize>>>>() else { return Ok(None) };
-        let seed =
-            |(position, (ty, shape)): (usize, (&Type, _))| seeded(position, ty.element(), shape).to_tensor(false);
-        let inputs = types.iter().zip(shapes).enumerate().map(seed).collect::<Result<_>>()?;
+        let invent =
+            |((ty, shape), seed): ((&Type, _), _)| Elements::random(ty.element(), shape, seed)?.to_tensor(false);
+        let inputs = types.iter().zip(shapes).zip(0..).map(invent).collect::<Result<_>>()?;
         let model = Model::from_module(module)?;
         let key = tunables(&model.compile(target, Phase::Dispatch, &Options::default())?, target)?
             .first()
@@ -101,13 +100,4 @@ fn constant_ops(module: &Module, value: Value) -> Option<Vec<Op>> {
         data.kind.is_pure() && !data.kind.takes_workload() && data.operands.iter().all(is_computed)
     };
     Some(module.ops_behind(value)).filter(|ops| is_computed(&value) && ops.iter().all(is_constant))
-}
-
-/// Floats in -1..1, and integers that are 0 or 1, which suit an index or a mask.
-fn seeded(seed: usize, element: ScalarType, shape: Vec<usize>) -> Elements {
-    let draw = |position: usize| {
-        let bits = FxBuildHasher.hash_one((FxBuildHasher.hash_one((seed, position)), position.pow(2) as u32)) as u16;
-        if element.is_float() { element.encode(f64::from(bits) / 32_768.0 - 1.0) } else { (bits >> 15).into() }
-    };
-    Elements::from_bits(element, shape, (0..).map(draw))
 }

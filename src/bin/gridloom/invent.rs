@@ -1,8 +1,8 @@
 //! Made-up inputs, for the subcommands that need some but care little which.
 
-use anyhow::{Result, bail, ensure};
-use gridloom::ir::{Elements, ScalarType};
-use gridloom::{Dim, Tensor, TensorInfo};
+use anyhow::{Context, Result, bail, ensure};
+use gridloom::ir::Elements;
+use gridloom::{Dim, TensorInfo};
 
 use crate::arguments::ModelArgs;
 use crate::inputs::Inputs;
@@ -36,10 +36,15 @@ impl TrialArgs {
         shapes.extend(self.shapes.iter().cloned());
 
         let missing: Vec<_> = wanted.iter().filter(|input| inputs.get(&input.name).is_none()).collect();
-        let (mut needed, mut random) = (Vec::new(), fastrand::Rng::with_seed(self.model.seed.unwrap_or(0)));
-        for input in &missing {
+        let mut needed = Vec::new();
+        for (input, position) in missing.iter().zip(0..) {
             match shape_of(input, &wanted, &shapes) {
-                Ok(shape) => inputs.push(&input.name, invent(input, shape, &mut random)?),
+                Ok(shape) => {
+                    let elements =
+                        Elements::random(input.dtype.into(), shape, self.model.seed.unwrap_or(0) ^ (position << 32));
+                    let elements = elements.with_context(|| format!("cannot make up input {input}"))?;
+                    inputs.push(&input.name, elements.to_tensor(input.dtype.is_unsigned())?);
+                }
                 Err(flags) => {
                     needed.extend(flags.into_iter().filter(|flag| !needed.contains(flag)).collect::<Vec<_>>())
                 }
@@ -75,13 +80,4 @@ fn shape_of(
     };
     let flags = || dims.iter().filter(|dim| size(dim).is_none()).map(|dim| format!("--dim {dim}=N")).collect();
     dims.iter().map(size).collect::<Option<_>>().ok_or_else(flags)
-}
-
-/// Floats in -1..1, and integers that are 0 or 1, which suit an index or a mask.
-fn invent(input: &TensorInfo, shape: Vec<usize>, random: &mut fastrand::Rng) -> Result<Tensor> {
-    let count = shape.iter().fold(1usize, |count, &size| count.saturating_mul(size.max(1)));
-    ensure!(count <= 1 << 31, "input {input} would have more than 2^31 elements");
-    let element = ScalarType::from(input.dtype);
-    let draw = || if element.is_float() { element.encode(random.f64() * 2.0 - 1.0) } else { random.bool().into() };
-    Ok(Elements::from_bits(element, shape, std::iter::repeat_with(draw)).to_tensor(input.dtype.is_unsigned())?)
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::ir::elements::{byte_count, unpack};
+use crate::ir::elements::{byte_count, store, unpack};
 use crate::ir::op::Ruling;
 use crate::ir::{Elements, ScalarType};
 
@@ -37,11 +37,8 @@ impl Buffer {
     /// Writes an element, unless it is past the end.
     pub fn write(&mut self, position: usize, bits: u64) {
         let width = self.element.storage_bits() as usize;
-        let (start, shift) = (position * width / 8, position * width % 8);
-        match self.bytes.get_mut(start..start + width.div_ceil(8)) {
-            Some([byte]) if width < 8 => *byte = (*byte & !(((1 << width) - 1) << shift)) | (bits as u8) << shift,
-            Some(bytes) => bytes.copy_from_slice(&bits.to_le_bytes()[..width / 8]),
-            None => {}
+        if position < self.bytes.len() * 8 / width {
+            store(&mut self.bytes, position, width, bits);
         }
     }
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::Result;
+use crate::ir::elements::store;
 use crate::ir::expr::{Atom, linearize};
 use crate::ir::{Elements, Expr, Storage, View};
 
@@ -184,17 +185,6 @@ impl Gather {
                 (first..).zip(positions).for_each(|(to, from)| store(target, to, width, self.source.bits_at(from)));
             }
         }
-    }
-}
-
-/// Replaces one element of `width` bits.
-fn store(bytes: &mut [u8], position: usize, width: usize, bits: u64) {
-    let (byte, shift) = (position * width / 8, position * width % 8);
-    if width < 8 {
-        let mask = ((1 << width) - 1) << shift;
-        bytes[byte] = bytes[byte] & !mask | (bits << shift) as u8 & mask;
-    } else {
-        bytes[byte..][..width / 8].copy_from_slice(&bits.to_le_bytes()[..width / 8]);
     }
 }
 

@@ -4,6 +4,7 @@ mod arrays;
 mod attention;
 mod buffer;
 mod control;
+mod difference;
 mod gather;
 mod host;
 mod kernel;
@@ -14,6 +15,7 @@ mod scalar;
 use rustc_hash::FxHashMap;
 
 use self::buffer::Buffers;
+pub use self::difference::Difference;
 use super::expr::Symbol;
 use super::{Constant, Elements, Expr, Module, Op, OpKind, ScalarType, Type, Value};
 use crate::{DType, Error, Options, Result};

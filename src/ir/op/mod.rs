@@ -10,7 +10,7 @@ mod view;
 use std::sync::Arc;
 
 pub use operands::{Dma, Place};
-pub(crate) use operands::{byte_offset, byte_range};
+pub(crate) use operands::{byte_offset, byte_range, signed};
 pub use payload::*;
 pub use scalar::{FloatPredicate, IntPredicate, ScalarClass, ScalarOp};
 pub(super) use type_rules::{Ruling, ensure};

@@ -98,6 +98,7 @@ pub fn byte_range(element_bytes: u32, operands: &[u64]) -> Result<[u64; 2], Stri
     }
 }
 
-fn signed(values: &[u64]) -> Vec<i64> {
+/// The host's `index` values, as messages show them.
+pub(crate) fn signed(values: &[u64]) -> Vec<i64> {
     values.iter().map(|&value| value as i64).collect()
 }

@@ -16,8 +16,6 @@ use super::{Lanes, ShaderBinding, Translator};
 use crate::Result;
 use crate::ir::{Access, Axis, MemorySpace, Type, Value};
 
-/// An `index` is 32 bits, and may be read as signed.
-const MOST_ELEMENTS: u64 = 1 << 31;
 /// What WebGPU and DirectX allow.
 const DEEPEST_WORKGROUP: u32 = 64;
 /// The words that every uniform buffer starts with.
@@ -115,8 +113,7 @@ impl Translator<'_> {
         if ty.layout().is_some() || !ty.is_ranked() {
             return Err(self.limit(format!("a kernel's memrefs must be ranked and row-major, which {ty} is not")));
         }
-        let elements = ty.static_bytes().map(|bytes| bytes.saturating_mul(8) / u64::from(ty.element().storage_bits()));
-        if elements > Some(MOST_ELEMENTS) {
+        if ty.is_too_large() {
             return Err(self.limit(format!("{ty} has over 2^31 elements; work on it in smaller parts")));
         }
         Ok(Usage::cell(self.usages.get(&memref).copied().unwrap_or_default(), ty.element(), self.target))

@@ -11,6 +11,7 @@ use rustc_hash::FxHashMap;
 
 use super::nodes::DEEPEST_NESTING;
 use super::proto::TensorProto;
+use crate::tensor::files::folder_of;
 use crate::tensor::files::{LFS_POINTER, failed_download};
 use crate::{Error, Result};
 
@@ -98,10 +99,6 @@ impl<'p> ExternalData<'p> {
             None => Err(fail(format!("runs past the end of {}, which is truncated; get it again", path.display()))),
         }
     }
-}
-
-fn folder_of(file: &Path) -> &Path {
-    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 /// Whether `location` stays in the model's folder or, as in a Hugging Face cache, links to where the model does.

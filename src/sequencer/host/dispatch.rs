@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::memory::{Allocation, Home, signed};
+use super::memory::{Allocation, Home};
 use super::tensors::admits;
 use super::{Command, Fault, Interpreter, Launch, Stop, Store};
 use crate::hal::padded;
-use crate::ir::{Access, ScalarType, Type};
+use crate::ir::{Access, ScalarType, Type, signed};
 use crate::sequencer::program::Site;
 
 impl Interpreter {

@@ -5,11 +5,9 @@ use rustc_hash::FxHashMap;
 
 use super::{Address, Command, Fault, Segment, Slots, Store, Words};
 use crate::hal::padded;
-use crate::ir::{MemorySpace, ScalarType};
+use crate::ir::{MemorySpace, ScalarType, signed};
 use crate::sequencer::program::Program;
-
-/// The most elements in a buffer, since kernels index with 32 bits.
-pub const LARGEST_BUFFER: u64 = 1 << 31;
+use crate::tensor::storable_length;
 
 /// A load from the device brings this many bytes, so that a loop of loads does not wait for each.
 const LOAD_WINDOW: u64 = 64 << 10;
@@ -41,10 +39,6 @@ impl Allocation {
         });
         position.ok_or_else(|| format!("the index {:?} is outside the shape {:?}", signed(index), self.shape))
     }
-}
-
-pub fn signed(words: &[u64]) -> Vec<i64> {
-    words.iter().map(|&word| word as i64).collect()
 }
 
 /// A range of bytes: the buffer's number, the offset and the length.
@@ -291,12 +285,8 @@ fn byte_count(element: ScalarType, shape: &[u64]) -> Result<u64, Fault> {
     if shape.iter().any(|&size| (size as i64) < 0) {
         return Err(format!("a buffer cannot have the shape {:?}", signed(shape)).into());
     }
-    let length = shape.iter().fold(1u64, |length, &size| length.saturating_mul(size));
-    if length > LARGEST_BUFFER {
-        return Err(Fault::Limit(format!(
-            "a tensor of shape {shape:?} has more than 2^31 elements; use smaller inputs"
-        )));
-    }
+    let length =
+        storable_length(shape.iter().copied()).map_err(|reason| Fault::Limit(reason + "; use smaller inputs"))?;
     Ok((length * u64::from(element.storage_bits())).div_ceil(8))
 }
 

@@ -12,7 +12,6 @@ use std::sync::Arc;
 use bytes::Bytes;
 use smallvec::SmallVec;
 
-pub use memory::LARGEST_BUFFER;
 pub use segment::{Address, Command, Launch, Segment, Store};
 pub use slots::Slots;
 pub use tensors::Output;

@@ -9,7 +9,6 @@ use crate::Result;
 use crate::hal::{Buffer, Device, lock};
 use crate::ir::eval::Evaluator;
 use crate::ir::{Fingerprint, Module, Op, Value};
-use crate::sequencer::host::LARGEST_BUFFER;
 
 /// What programs have put on a device. Each thing lives for as long as some program uses it.
 pub struct Residents {
@@ -47,9 +46,7 @@ impl Residents {
     pub(super) fn constant(&self, module: &Module, op: Op) -> Result<Arc<Buffer>> {
         let (value, location): (Value, _) = (module[op].operands[0], &module[op].location);
         let ty = module.ty(value);
-        let count =
-            ty.static_shape().and_then(|shape| shape.iter().try_fold(1usize, |count, &size| count.checked_mul(size)));
-        if count.is_none_or(|count| count as u64 > LARGEST_BUFFER) {
+        if ty.static_shape().is_none() || ty.is_too_large() {
             return Err(location.limit(format!("a constant needs known sizes and at most 2^31 elements, unlike {ty}")));
         }
         self.constants.get_or_make(Fingerprint::of_constant(module, value), || {

@@ -58,9 +58,8 @@ pub fn write_whole(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io:
         }
         // A link stays a link.
         let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
         // Opening it ourselves gives it the usual permissions, where a temporary file's are private.
-        let draft = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
+        let draft = tempfile::Builder::new().make_in(folder_of(&path), |path| File::create_new(path))?;
         old.map_or(Ok(()), |old| draft.as_file().set_permissions(old.permissions()))?;
         fill(draft.as_file())?;
         draft.as_file().sync_data()?;
@@ -68,6 +67,10 @@ pub fn write_whole(path: &Path, write: impl FnOnce(&mut BufWriter<&File>) -> io:
         Ok(())
     };
     attempt().map_err(|cause| Error::Io { path: path.into(), cause })
+}
+
+pub fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 fn invalid(reason: impl ToString) -> io::Error {
