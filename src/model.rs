@@ -155,14 +155,6 @@ impl Model {
         path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("mlir"))
     }
 
-    /// Fails if the importer refuses the model whatever its inputs are.
-    pub(crate) fn check_import(&self) -> Result<()> {
-        match self.lower(&Specialization::default(), &Target::baseline(), Phase::Import) {
-            Err(ImportError::Failed(error)) => Err(error),
-            _ => Ok(()),
-        }
-    }
-
     /// Whether a program for pinned sizes differs from the general one.
     pub(crate) fn can_specialize(&self) -> bool {
         matches!(self.0.source, Source::Onnx(_))

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::ir::{Constant, Module, OpKind, Storage};
-use crate::{Dim, Error, Model, Result, TensorInfo, onnx};
+use crate::ir::{Constant, Module, Op, OpKind, Storage, Type};
+use crate::onnx::{self, ImportError, Specialization};
+use crate::{Dim, Error, Model, Phase, Result, Target, TensorInfo, phases};
 
 /// What a model file holds. Making one needs no device.
 #[derive(Debug, Default)]
@@ -40,7 +41,7 @@ impl Summary {
             (summary.inputs, summary.outputs) = (model.inputs().to_vec(), model.outputs().to_vec());
             summary.problems.clear();
         }
-        let problem = model.and_then(|model| model.check_import()).err();
+        let problem = model.and_then(|model| check(&model)).err();
         let is_new = |problem: &Error| summary.problems.iter().all(|known| known.to_string() != problem.to_string());
         let problem = problem.filter(is_new);
         summary.problems.extend(problem);
@@ -62,4 +63,34 @@ impl Summary {
         }
         summary
     }
+}
+
+/// Fails if `model` would be refused whatever its inputs and its device are.
+fn check(model: &Model) -> Result<()> {
+    let target = Target::baseline();
+    let mut module = match model.lower(&Specialization::default(), &target, Phase::Import) {
+        Ok(module) => module,
+        Err(ImportError::Failed(error)) => return Err(error),
+        Err(_) => return Ok(()),
+    };
+    // Only fusion tells whether such a tensor is ever stored.
+    if too_large(&module, |_| true).is_none() || phases::lower(&mut module, &target, Phase::Dispatch).is_err() {
+        return Ok(());
+    }
+    match too_large(&module, |kind| matches!(kind, OpKind::DispatchRegion | OpKind::Alloc | OpKind::Return)) {
+        Some((op, ty)) => Err(module[op].location.limit(format!("{ty} has over 2^31 elements; use smaller sizes"))),
+        None => Ok(()),
+    }
+}
+
+/// The first op of a `wanted` kind that reads or makes more elements than can be stored, and that array's type.
+fn too_large(module: &Module, wanted: impl Fn(&OpKind) -> bool) -> Option<(Op, &Type)> {
+    let arrays =
+        |op: Op| module[op].operands.iter().chain(&module[op].results).map(move |&value| (op, module.ty(value)));
+    module
+        .all_ops()
+        .into_iter()
+        .filter(|&op| wanted(&module[op].kind))
+        .flat_map(arrays)
+        .find(|(_, ty)| ty.is_too_large())
 }

@@ -3,10 +3,10 @@
 use std::path::PathBuf;
 
 use gridloom::ir::Module;
-use gridloom::{Element, Gpu, Model, Result, Session, Tensor};
+use gridloom::{Element, Gpu, Model, Session, Tensor};
 
 use crate::onnx;
-pub use crate::onnx::{GPU, run_in as run};
+pub use crate::onnx::{GPU, assert_fails, run_in as run};
 
 /// The same device with bindings of so few bytes, and with grids of 2.
 pub fn cramped(binding_bytes: u64) -> Gpu {
@@ -57,11 +57,4 @@ pub fn assert_close(actual: &Tensor, expected: &[f32], tolerance: f32) {
         "{:?} is not {expected:?}",
         floats(actual)
     );
-}
-
-/// Asserts that `outcome` is an error whose message has all of `parts`.
-#[track_caller]
-pub fn assert_fails<T: std::fmt::Debug>(outcome: Result<T>, parts: &[&str]) {
-    let message = outcome.unwrap_err().to_string();
-    assert!(parts.iter().all(|part| message.contains(part)), "{message:?} lacks one of {parts:?}");
 }

@@ -58,6 +58,16 @@ fn inspect_describes_a_model_that_cannot_run_and_opens_no_device() {
 }
 
 #[test]
+fn inspect_reports_a_tensor_that_is_too_large_only_if_it_is_stored() {
+    let unsupported = |last: &str| {
+        let shell = shell("x: f32[1] -> y: f32", &format!("huge = Expand(x, [65536 65536])\ny = {last}"));
+        parse(&shell.run(0, "inspect model.onnx --json"))["unsupported"].to_string()
+    };
+    assert!(unsupported("Neg(huge)").contains("over 2^31 elements"));
+    assert_eq!(unsupported("Slice(huge, [0], [1])"), "[]");
+}
+
+#[test]
 fn profile_gives_nodes_and_rates_at_the_sizes_of_the_run_and_writes_a_trace() {
     let shell = dense_layer();
     let report = parse(&shell.run(0, "profile model.onnx --shape a=50x4 --runs 1 --json --trace trace.json"));
