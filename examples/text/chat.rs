@@ -2,7 +2,7 @@
 //!
 //! ```sh
 //! python scripts/export.py smollm2
-//! cargo run --release --manifest-path examples/text/Cargo.toml --example chat -- [MODEL_FOLDER]
+//! cargo run --release -p gridloom-text --example chat -- [MODEL_FOLDER]
 //! ```
 
 use std::io::{Write, stdin, stdout};

@@ -1,6 +1,6 @@
 //! Ranks sentences by how near they are in meaning to a query, with MiniLM. The first run downloads its 90 MB.
 //!
-//! `cargo run --release --manifest-path examples/text/Cargo.toml --example search -- [QUERY SENTENCE...]`
+//! `cargo run --release -p gridloom-text --example search -- [QUERY SENTENCE...]`
 
 use anyhow::{Context, Error, Result, ensure};
 use gridloom::{Gpu, Model, Session, Tensor};

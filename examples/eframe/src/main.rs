@@ -1,6 +1,6 @@
 //! Draws an animated scene at half resolution, and upscales it in egui's own encoder.
 //!
-//! `cargo run --release --manifest-path examples/eframe/Cargo.toml --example eframe`
+//! `cargo run --release -p gridloom-eframe --example eframe`
 
 mod scene;
 mod upscaler;
