@@ -13,7 +13,7 @@ pub use info::{Dim, TensorInfo};
 pub const MOST_AXES: usize = 64;
 
 /// The most elements in a tensor that is stored. A kernel's `index` is 32 bits, and may be read as signed.
-pub const MOST_ELEMENTS: u64 = 1 << 31;
+const MOST_ELEMENTS: u64 = 1 << 31;
 
 /// The number of elements of a tensor that is to be stored, or why it cannot be.
 pub fn storable_length(shape: impl IntoIterator<Item = u64, IntoIter: Clone>) -> Result<u64, String> {

@@ -5,7 +5,6 @@ use std::time::Duration;
 use super::TunedKernel;
 use super::trial::{Entrant, Trial};
 use crate::ir::Elements;
-use crate::ir::eval::Difference;
 use crate::lower_to_wgsl::Tunable;
 use crate::{Error, Result};
 
@@ -89,12 +88,20 @@ fn median(mut times: Vec<Duration>) -> Option<Duration> {
 
 /// Whether two results differ by no more than summing in another order explains. Only floats may differ at all.
 fn agrees(got: &Elements, expected: &Elements) -> bool {
-    let allowed = match expected.element() {
-        ty if ty.is_narrow_float() => 1e-2,
-        ty if ty.is_float() => 1e-4,
-        _ => 0.0,
-    };
-    Difference::new(got, expected, allowed).wrong == 0
+    let ty = expected.element();
+    if !ty.is_float() {
+        return got.iter().eq(expected.iter());
+    }
+    // A sum that nearly cancels has the error of its terms, whose size the other results suggest. Unlike their mean,
+    // their median is not raised by one huge result.
+    let mut magnitudes: Vec<f64> =
+        expected.iter().map(|bits| ty.decode(bits).abs()).filter(|size| size.is_normal()).collect();
+    let middle = magnitudes.len() / 2;
+    let usual = if magnitudes.is_empty() { 0.0 } else { *magnitudes.select_nth_unstable_by(middle, f64::total_cmp).1 };
+    let tolerance = if ty.is_narrow_float() { 1e-2 } else { 1e-4 };
+    got.iter().zip(expected.iter()).map(|(a, b)| (ty.decode(a), ty.decode(b))).all(|(a, b)| {
+        a == b || (a.is_nan() && b.is_nan()) || (b.is_finite() && (a - b).abs() <= tolerance * (b.abs() + usual))
+    })
 }
 
 #[cfg(test)]
@@ -117,5 +124,6 @@ mod tests {
         assert!(with(0, 2.000_001) && with(1, -1e-6));
         assert!(!with(0, 2.01) && !with(1, 0.01) && !with(3, 1e38) && !with(4, f64::NAN));
         assert!(!agrees(&elements(I32, [1e6; 5]), &elements(I32, [1e6, 1e6, 1e6, 1e6, 1e6 + 1.0])));
+        assert!(!agrees(&elements(F32, [3e38, 1.0, 1.0, 1.0, 1.5]), &elements(F32, [3e38, 1.0, 1.0, 1.0, 1.0])));
     }
 }

@@ -1,14 +1,17 @@
 //! The search behind `gridloom verify`, with an evaluator that has a planted fault in the place of the device.
 
+#[path = "../../src/bin/gridloom/verify/difference.rs"]
+mod difference;
 #[path = "../../src/bin/gridloom/verify/probes.rs"]
 mod probes;
 #[path = "../../src/bin/gridloom/verify/search.rs"]
 mod search;
 
-use gridloom::ir::eval::{Difference, Evaluator};
+use gridloom::ir::eval::Evaluator;
 use gridloom::ir::{Elements, Module, Op, OpKind, ScalarOp};
 use gridloom::{Options, Phase, Target, Tensor};
 
+use self::difference::Difference;
 use self::probes::Probes;
 use self::search::{Cause, Trial};
 use crate::support::{graph, vector};

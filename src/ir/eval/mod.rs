@@ -4,7 +4,6 @@ mod arrays;
 mod attention;
 mod buffer;
 mod control;
-mod difference;
 mod gather;
 mod host;
 mod kernel;
@@ -15,7 +14,6 @@ mod scalar;
 use rustc_hash::FxHashMap;
 
 use self::buffer::Buffers;
-pub use self::difference::Difference;
 use super::expr::Symbol;
 use super::{Constant, Elements, Expr, Module, Op, OpKind, ScalarType, Type, Value};
 use crate::{DType, Error, Options, Result};

@@ -1,16 +1,17 @@
 //! `gridloom verify`
 
+mod difference;
 mod probes;
 mod search;
 
 use std::io::{Write, stdout};
 
 use anyhow::{Result, bail, ensure};
-use gridloom::ir::eval::Difference;
 use gridloom::ir::{Elements, Location, Module, ScalarType};
 use gridloom::{DType, Model, Options, Phase, Precision, Tensor};
 use serde_json::{Value, json};
 
+use self::difference::Difference;
 use self::probes::Probes;
 use self::search::{Cause, Finding, Trial};
 use crate::invent::TrialArgs;

@@ -8,10 +8,11 @@
 //!    Outputs that are much further off are wrong through fusion, and halving the program finds where.
 
 use anyhow::Result;
-use gridloom::ir::eval::{Difference, Evaluator};
+use gridloom::ir::eval::Evaluator;
 use gridloom::ir::{Elements, Location, Module};
 use gridloom::{Options, Tensor};
 
+use super::difference::Difference;
 use super::probes::Probes;
 
 /// How much further off than one right run another right run may be.
@@ -95,7 +96,7 @@ impl Trial<'_> {
             Some((None, difference)) => Some(finding(Cause::Node, None, difference)),
             Some((Some(position), difference)) => {
                 let (position, difference) = self.first_wrong_fusion(probes, &drifts, (position, difference))?;
-                let is_on_an_edge = probes.list[position].has_steps && is_rare(&difference);
+                let is_on_an_edge = probes.list[position].has_steps && difference.is_rare();
                 Some(finding(if is_on_an_edge { Cause::Rounding } else { Cause::Fusion }, Some(position), difference))
             }
             None => {
@@ -115,7 +116,7 @@ impl Trial<'_> {
             }
             let difference = self.compare(&stored[position], expected, 0.0);
             let is_a_tie =
-                || probes.list[position].is_quantized && is_rare(&difference) && is_within_one_step(&difference);
+                || probes.list[position].is_quantized && difference.is_rare() && difference.is_within_one_step();
             match difference.wrong == 0 || is_a_tie() {
                 true => *expected = stored[position].clone(),
                 false => first = Some((position, difference)),
@@ -148,14 +149,4 @@ impl Trial<'_> {
         }
         Ok(wrong)
     }
-}
-
-/// Whether so few elements are wrong that they may be those that stood on the edge of a step.
-fn is_rare(Difference { actual, expected, wrong, .. }: &Difference) -> bool {
-    actual.shape() == expected.shape() && *wrong <= expected.len().div_ceil(100)
-}
-
-/// Whether no element is further off than the next code of its type.
-fn is_within_one_step(Difference { actual, expected, .. }: &Difference) -> bool {
-    actual.iter().zip(expected.iter()).all(|(a, b)| expected.element().wrap(a.wrapping_sub(b).wrapping_add(1)) <= 2)
 }

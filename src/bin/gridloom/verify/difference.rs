@@ -1,16 +1,14 @@
 //! How far a tensor is from the reference's.
 
-use crate::ir::Elements;
+use gridloom::ir::Elements;
 
 /// Attention masks add numbers below this, which say nothing of how large the others are.
 const MASKED: f64 = -1e3;
 
 /// Two tensors that should be equal.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Difference {
-    /// The one in doubt.
     pub actual: Elements,
-    /// The reference.
     pub expected: Elements,
     /// The largest error of an element, as a fraction of its expected magnitude plus the tensor's mean one. A sum that
     /// cancels keeps the rounding error of its terms, so its own size alone would be no measure.
@@ -22,7 +20,6 @@ pub struct Difference {
 }
 
 impl Difference {
-    /// Compares them, and counts the elements whose error is over `allowed`.
     pub fn new(actual: &Elements, expected: &Elements, allowed: f64) -> Self {
         let mut difference =
             Self { actual: actual.clone(), expected: expected.clone(), largest: 0.0, worst: 0, wrong: 0 };
@@ -49,5 +46,16 @@ impl Difference {
             }
         }
         difference
+    }
+
+    /// Whether so few elements are wrong that they may be those that stood on the edge of a step.
+    pub fn is_rare(&self) -> bool {
+        self.actual.shape() == self.expected.shape() && self.wrong <= self.expected.len().div_ceil(100)
+    }
+
+    /// Whether no element is further off than the next code of its type.
+    pub fn is_within_one_step(&self) -> bool {
+        let element = self.expected.element();
+        self.actual.iter().zip(self.expected.iter()).all(|(a, b)| element.wrap(a.wrapping_sub(b).wrapping_add(1)) <= 2)
     }
 }
